@@ -1,0 +1,210 @@
+"""Columns of text become numbers, booleans or labels; labels that look like numbers are refused."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from linkfit.errors import InputError, plural
+
+# Missing in any column.
+MISSING = ("NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", r"\N")
+# Missing among numbers, but a fair answer among labels.
+PLACEHOLDERS = (
+    *("None", "none", "na", "Null", "missing", ".", "..", "-", "--", "\u2013", "\u2014"),
+    *("?", "n.a.", "N.A.", "#DIV/0!", "#VALUE!", "#NUM!", "#NULL!"),
+)
+
+LABELS = pa.dictionary(pa.int32(), pa.string())
+PROBE_ROWS = 1000  # enough to tell labels from numbers without cleaning a whole column
+FEW_LEVELS = 20  # decimals held as text, such as doses, are plausible labels up to this many
+LONGEST_INTEGER = 18  # digits that always fit 64 bits
+
+_GAPS = " '\u00a0\u202f\u2019"  # these group thousands under either decimal mark
+_OTHER_MARK = {".": ",", ",": "."}
+_AMBIGUOUS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+_DECORATED = re.compile(
+    rf"[-+\u2212(]?[$€£¥]? ?-?(?:\d+|\d{{1,3}}(?:[.,{_GAPS}]\d{{2,3}})*[.,{_GAPS}]\d{{3}}|(?=[.,]))"
+    r"(?:[.,]\d+|\.(?<=\d\.))?(?<![^\d.])(?:[eE][-+]?\d+)?\s?[%$€£¥]?[-)]?"
+)
+
+
+def looks_numeric(cell: str) -> bool:
+    """Whether a person would read this as a number, in any convention: 1,5 or 12% or $5."""
+    return _DECORATED.fullmatch(cell) is not None and any(map(str.isdigit, cell))
+
+
+def is_ambiguous(cell: str) -> bool:
+    """Whether the mark in this number could be decimal or group thousands: 1,234 or 1.234."""
+    return _AMBIGUOUS.fullmatch(cell) is not None
+
+
+def decimal_mark(cells: Iterable[str]) -> str | None:
+    """The mark of most numbers that can be read only one way, or None if there is no such one."""
+    sample = pa.array([cell for cell in cells if not is_ambiguous(cell)], pa.string())
+    sample = sample.filter(pc.match_substring_regex(sample, r"[.,]"))
+    votes = {mark: pc.count_substring_regex(sample, _number(mark)) for mark in ".,"}
+    points, commas = (pc.sum(votes[mark]).as_py() or 0 for mark in ".,")
+    return "," if commas > points else "." if points else None
+
+
+def typed(cells: pa.ChunkedArray, decimal: str | None, missing: Sequence[str] | None) -> pa.Array:
+    """The column as integers, floats or booleans if every cell allows, and else as labels."""
+    if cells.type not in (pa.string(), LABELS):
+        return cells  # the parser has made numbers of them
+    probe = cells[:PROBE_ROWS].cast(pa.string())
+    if _numbers(probe, decimal, missing, [pa.float64()]) is not None:
+        cells = cells.cast(pa.string())
+        numbers = _numbers(cells, decimal, missing, [pa.int64(), pa.float64()])
+        if numbers is not None and not _are_long_codes(cells, numbers):
+            return numbers
+    column = labels(cells)
+    words = pc.utf8_lower(_nulled(column.dictionary, gaps_among_numbers(missing)))
+    if pc.all(pc.is_in(words.drop_null(), pa.array(["true", "false"]))).as_py():
+        return pc.equal(words, "true").take(column.indices)
+    return column
+
+
+def labels(cells: pa.ChunkedArray) -> pa.DictionaryArray:
+    """The column as codes into its distinct values, without the spaces around them."""
+    column = cells.dictionary_encode().combine_chunks()
+    return _recoded(column, _trimmed(column.dictionary))
+
+
+def without(column: pa.DictionaryArray, spellings: Sequence[str]) -> pa.DictionaryArray:
+    """The labels, with these ones made missing."""
+    return _recoded(column, _nulled(column.dictionary, spellings))
+
+
+def refuse_mistyped_numbers(name: str, levels: Sequence[object], codes: np.ndarray) -> None:
+    """Refuse text that is mostly numbers, which would otherwise become a factor by accident.
+
+    `codes` index `levels` by row, and are negative where the value is missing. Whole numbers, or
+    a few short decimals, with nothing else among them were made text on purpose, and pass.
+    """
+    texts = [str(level).strip() for level in levels]
+    numeric = np.array([looks_numeric(text) for text in texts], bool)
+    if not numeric.any():
+        return
+    counts = np.bincount(codes[codes >= 0], minlength=len(texts))
+    present = [text for text, count in zip(texts, counts, strict=True) if count]
+    mostly = 2 * counts[numeric].sum() > counts.sum() or numeric.sum() > max(
+        FEW_LEVELS, len(texts) / 2
+    )
+    if not mostly or _are_plain_codes(present):
+        return
+    at_fault, cause = _fault(texts, numeric, counts)
+    rows = np.flatnonzero(np.isin(codes, np.flatnonzero(at_fault)))
+    raise InputError(
+        f"Column {name!r} looks like numbers, but {texts[codes[rows[0]]]!r} in row {rows[0] + 1} "
+        f"({plural(len(rows), 'such row')} in all) {cause}. "
+        f"If the values are labels, write C({name if name.isidentifier() else f'`{name}`'})."
+    )
+
+
+def _fault(texts: list[str], numeric: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, str]:
+    """The levels that keep a column from being numbers, and what to do about them."""
+
+    def matching(pattern: str) -> np.ndarray:
+        return np.array([re.search(pattern, text) is not None for text in texts])
+
+    commas, points = matching(r",\d*$"), matching(r"\.\d*$")
+    ambiguous = np.array([is_ambiguous(text) for text in texts])
+    option = "the file's decimal mark: lf.File(path, decimal=',') or '.', or --decimal"
+    faults = [
+        (~numeric, "is not a number. Correct it, or leave it empty if it is missing"),
+        (matching(r"[%$€£¥()]|-$"), "carries a symbol. Write plain numbers"),
+        (
+            ambiguous & ~(commas | points)[~ambiguous].any(),
+            f"is ambiguous: its mark may be decimal or group thousands. Give {option}",
+        ),
+        (
+            points if counts[commas].sum() > counts[points].sum() > 0 else commas,
+            f"has an unexpected decimal mark. Correct it, or give {option}",
+        ),
+        (numeric, "is held as text. Convert the column to numbers"),
+    ]
+    return next((found, cause) for found, cause in faults if counts[found].any())
+
+
+def _are_plain_codes(texts: list[str]) -> bool:
+    fraction = r"(\.\d\d?)?" if len(texts) <= FEW_LEVELS else ""
+    code = re.compile(rf"-?\d{{1,{LONGEST_INTEGER}}}{fraction}")
+    return all(map(code.fullmatch, texts))
+
+
+def _are_long_codes(cells: pa.ChunkedArray, numbers: pa.Array) -> bool:
+    """Whether these are identifiers too long for an integer, which floats would merge."""
+    probe = cells[:PROBE_ROWS]
+    long_codes = pc.match_substring_regex(probe, rf"^(\d{{{LONGEST_INTEGER + 1},}})?$")
+    return (
+        numbers.type == pa.float64() and bool(pc.all(long_codes).as_py()) and any(probe.to_pylist())
+    )
+
+
+def _number(mark: str) -> str:
+    """The pattern of a number with this decimal mark, its thousands grouped or not."""
+    grouped = rf"[1-9]\d{{0,2}}([{_OTHER_MARK[mark]}{_GAPS}]\d{{3}})+"
+    return rf"^[-+]?(\d*|{grouped})([{mark}]\d*)?([eE][-+]?\d+)?$"
+
+
+def _numbers(
+    cells: pa.ChunkedArray,
+    decimal: str | None,
+    missing: Sequence[str] | None,
+    types: Sequence[pa.DataType],
+) -> pa.ChunkedArray | None:
+    for text in _spellings(cells, decimal, missing):
+        for kind in types:
+            try:
+                numbers = text.cast(kind)
+            except pa.ArrowInvalid:
+                continue
+            if kind == pa.float64() and pc.any(nan := pc.is_nan(numbers)).as_py():
+                return pc.if_else(nan, None, numbers)
+            return numbers
+    return None
+
+
+def _spellings(
+    cells: pa.ChunkedArray, decimal: str | None, missing: Sequence[str] | None
+) -> Iterator[pa.ChunkedArray]:
+    """The cells, ever closer to plain numbers, so that a tidy column pays for no cleaning."""
+    if missing is None and decimal != ",":
+        yield cells
+    cells = _nulled(_trimmed(cells), gaps_among_numbers(missing))
+    if decimal != ",":
+        yield cells
+    elif not pc.any(pc.match_substring(cells, ".")).as_py():
+        yield pc.replace_substring(cells, ",", ".")
+    cells = pc.replace_substring(cells, "\u2212", "-")
+    if decimal is None:
+        yield cells
+    elif pc.all(pc.match_substring_regex(cells, _number(decimal))).as_py():
+        cells = pc.replace_substring_regex(cells, f"[{_OTHER_MARK[decimal]}{_GAPS}]", "")
+        yield pc.replace_substring(cells, decimal, ".")
+
+
+def gaps_among_numbers(missing: Sequence[str] | None) -> list[str]:
+    """The spellings of a missing number."""
+    return ["", *(MISSING + PLACEHOLDERS if missing is None else missing)]
+
+
+def _trimmed(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    # Arrow's parser leaves the quotes on a value that follows a separator and a space.
+    if pc.any(pc.starts_with(cells, ' "')).as_py():
+        cells = pc.replace_substring_regex(cells, r'^ +"(.*)" *$', r"\1")
+    return pc.utf8_trim_whitespace(cells)
+
+
+def _nulled(cells: pa.ChunkedArray, spellings: Sequence[str]) -> pa.ChunkedArray:
+    return pc.if_else(pc.is_in(cells, pa.array(spellings, cells.type)), None, cells)
+
+
+def _recoded(column: pa.DictionaryArray, levels: pa.Array) -> pa.DictionaryArray:
+    """The column with new values for its levels, of which some may be equal or null."""
+    if levels.equals(column.dictionary):
+        return column
+    return levels.dictionary_encode().take(column.indices)
