@@ -1,0 +1,74 @@
+"""Loaders for the data sets and cases under tests/cases, which its READMEs describe."""
+
+import csv
+import json
+from pathlib import Path
+
+import pandas as pd
+
+import linkfit as lf
+
+ROOT = Path(__file__).parent.parent
+REFERENCE = ROOT / "tests" / "cases" / "reference"
+HARD = ROOT / "tests" / "cases" / "hard"
+
+
+def dataset(name):
+    """A fresh frame of a public data set, such as "insurance". Only an empty field is missing."""
+    path = (REFERENCE / "data" / name).with_suffix(".csv")
+    return pd.read_csv(path, keep_default_na=False, na_values=[""])
+
+
+def case_names(suite):
+    """Every "group/name" in REFERENCE or HARD."""
+    return sorted(f"{path.parent.name}/{path.stem}" for path in suite.glob("*/*.json"))
+
+
+def load_case(suite, name):
+    return json.loads((suite / f"{name}.json").read_text(encoding="utf-8"))
+
+
+def reference_data(case):
+    """The frame of a reference case, with its declared levels."""
+    data = dataset(case["data"])
+    for column, levels in case.get("levels", {}).items():
+        data[column] = pd.Categorical(data[column], categories=levels)
+    return data
+
+
+def reference_call(call, data):
+    """Make the call that a reference case describes."""
+    function = getattr(lf, call["function"])
+    keywords = {
+        name: data[value["array"]].to_numpy() if isinstance(value, dict) else value
+        for name, value in call["keywords"].items()
+    }
+    if "formula" in call:
+        return function(call["formula"], data, **keywords)
+    return function(data[call["X"]], data[call["y"]].to_numpy(), **keywords)
+
+
+def hard_frame(spec):
+    """The frame that the `data` or `new` of a hard case describes."""
+    if "file" in spec:
+        header, *rows = csv.reader((HARD / spec["file"]).read_text(encoding="utf-8").splitlines())
+        columns = {name: [_cell(row[at]) for row in rows] for at, name in enumerate(header)}
+    else:
+        columns = spec["columns"]
+    frame = pd.DataFrame(columns)
+    for name, dtype in spec.get("dtypes", {}).items():
+        declared = isinstance(dtype, list)
+        frame[name] = frame[name].astype(pd.CategoricalDtype(dtype) if declared else dtype)
+    if "index" in spec:
+        frame.index = spec["index"]
+    return frame.rename(columns=spec.get("rename", {}))
+
+
+def _cell(text):
+    # Python rounds decimals correctly, which not every pandas parser does.
+    for kind in (int, float):
+        try:
+            return kind(text)
+        except ValueError:
+            continue
+    return {"": None, "True": True, "False": False}.get(text, text)
