@@ -30,8 +30,8 @@ def warn(message: str) -> None:
 
 
 def plural(count: float, noun: str) -> str:
-    """'1 row', '2,500 rows'."""
-    return f"{count:,.0f} {noun}{'' if count == 1 else 's'}"
+    """'1 row', '25 rows'."""
+    return f"{count:.0f} {noun}{'' if count == 1 else 's'}"
 
 
 def listing(items: Sequence[object], most: int = 8) -> str:

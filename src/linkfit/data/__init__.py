@@ -1,0 +1,1 @@
+"""Files, frames and lazy sources as checked columns, in parts."""

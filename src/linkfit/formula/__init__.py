@@ -1,0 +1,1 @@
+"""Formulas: their syntax, their expression trees, and terms bound to levels and knots."""

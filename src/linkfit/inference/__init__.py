@@ -1,0 +1,1 @@
+"""Inference: covariance, tests, intervals, effects, checks and comparison."""

@@ -1,0 +1,1 @@
+"""Presentation: numbers as text, pictures, pages and SQL."""

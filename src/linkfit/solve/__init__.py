@@ -1,0 +1,1 @@
+"""Solving: one Newton loop, and what changes its objective or its step."""

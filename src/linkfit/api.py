@@ -1,0 +1,84 @@
+"""The front door for generalized linear models."""
+
+from typing import Any
+
+from linkfit.calls import Request, matrix_call, refuse_unknown
+from linkfit.errors import InputError
+from linkfit.estimation import estimate, response_kind
+from linkfit.fit import Fit, Origin
+from linkfit.formula.parse import Formula
+from linkfit.likelihood.family import Family
+from linkfit.likelihood.glm import glm_likelihood
+from linkfit.likelihood.links import Link
+from linkfit.model.binding import refuse_too_wide
+
+
+def glm(
+    formula: str | Formula,
+    data: Any,
+    family: str | Family = "gaussian",
+    link: str | Link | None = None,
+    *,
+    theta: float | None = None,
+    power: float | None = None,
+    weights: Any = None,
+    frequencies: Any = None,
+    trials: Any = None,
+    offset: Any = None,
+    exposure: Any = None,
+    cov: str | None = None,
+    cluster: Any = None,
+    method: str = "ml",
+    missing: str = "drop",
+    **misspelt: Any,
+) -> Fit:
+    """Fit a generalized linear model.
+
+    Args:
+        formula: Such as `"claims ~ region + ns(age, df=4)"`.
+        data: A pandas, Polars or Arrow table, a dict of columns, a file's path or a glob, or a
+            lazy frame of Polars, DuckDB or Dask.
+        family: gaussian, binomial, poisson, exponential, gamma, negative_binomial,
+            inverse_gaussian, tweedie, quasipoisson, quasibinomial, or a `Family`.
+        link: Its name or a `Link`. The default is identity for gaussian, logit for the
+            binomials, and log for all others.
+        theta: The negative binomial's shape, in Var = mu + mu^2 / theta. Left out, it is estimated.
+        power: Tweedie's power. Left out, it is estimated.
+        weights: Prior weights: Var(y) = dispersion * V(mu) / weight. This and the next four take
+            a column's name, or an array matched to the rows by position.
+        frequencies: How many times each row counts.
+        trials: The totals out of which a binomial response counts successes.
+        offset: Added to the linear predictor.
+        exposure: The time or size over which the response is a total. It needs the log link.
+        cov: "model", or a robust covariance from "HC0" to "HC3".
+        cluster: A column, or a list of them, within which rows may be dependent.
+        method: "ml", or "firth" for mean bias reduction, which is finite under separation.
+        missing: "drop" incomplete rows with a warning, or "raise".
+
+    Raises:
+        InputError: The formula, data or options cannot be used.
+        ConvergenceError: No optimum could be verified.
+    """
+    refuse_unknown(misspelt, glm)
+    keywords = {"family": family, "link": link, "theta": theta, "power": power}
+    likelihood = glm_likelihood(**keywords)
+    keywords |= {"weights": weights, "frequencies": frequencies, "trials": trials}
+    keywords |= {"offset": offset, "exposure": exposure, "cov": cov, "cluster": cluster}
+    request = Request.of(formula, data, keywords | {"method": method, "missing": missing})
+    if request.formula.absorbed:
+        raise InputError("Absorbed effects are not available.")
+    bound = request.bind(response_kind(likelihood))
+    refuse_too_wide(bound.structure)
+    result = estimate(bound, likelihood, request.keywords)
+    return Fit(result, Origin(glm, request.formula, request.source, request.keywords))
+
+
+def glm_xy(
+    X: Any, y: Any, family: str | Family = "gaussian", *, intercept: bool = True, **keywords: Any
+) -> Fit:
+    """Fit a generalized linear model to a matrix. It takes the keywords of `glm`.
+
+    X is an array or a SciPy sparse matrix, whose columns are named x0, x1, ..., or a frame, whose
+    text and categorical columns are factors.
+    """
+    return glm(*matrix_call(X, y, intercept, keywords), family, **keywords)

@@ -1,0 +1,74 @@
+"""Rows at fault, counted across parts, and the error that names them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from linkfit.data.table import Array, Column, Labels, Selection
+from linkfit.errors import InputError, plural
+
+Complaint: TypeAlias = tuple[str, str]  # what is wrong, and what to do about it
+
+
+@dataclass(frozen=True)
+class Fault:
+    """How many rows offend, and the first of them with its value."""
+
+    count: int
+    first: int
+    value: Any = None
+
+    def describe(self) -> str:
+        value = f"{self.value:.10g}" if isinstance(self.value, float) else repr(self.value)
+        shown = "" if self.value is None else f", with {value}"
+        return f"{plural(self.count, 'row')} (first at row {self.first}, counting from 0{shown})"
+
+
+@dataclass(frozen=True)
+class Faults:
+    """The faults in `rows` consecutive rows. Adding those of the next rows keeps the numbering."""
+
+    rows: int
+    found: Mapping[Complaint, Fault]
+
+    def __add__(self, other: "Faults") -> "Faults":
+        found = dict(self.found)
+        for complaint, later in other.found.items():
+            earlier = found.get(complaint) or Fault(0, self.rows + later.first, later.value)
+            found[complaint] = Fault(earlier.count + later.count, earlier.first, earlier.value)
+        return Faults(self.rows + other.rows, found)
+
+    def refuse(self) -> None:
+        """Raise the first complaint, if there is any."""
+        for (problem, remedy), fault in self.found.items():
+            raise InputError(f"{problem} in {fault.describe()}. {remedy}")
+
+
+class Inspection:
+    """Collects the faults of one part, whose rows at `position` are being looked at."""
+
+    def __init__(self, rows: int, position: Selection = slice(None)) -> None:
+        self._rows, self._position = rows, position
+        self._found: dict[Complaint, Fault] = {}
+
+    def flag(self, bad: Array, values: Array | Column | None, problem: str, remedy: str) -> None:
+        """Record the rows marked `bad`, if there are any."""
+        if bad.any():
+            at = int(bad.argmax())
+            first = at if isinstance(self._position, slice) else int(self._position[at])
+            count = int(np.count_nonzero(bad))
+            self._found[problem, remedy] = Fault(count, first, _value(values, at))
+
+    @property
+    def faults(self) -> Faults:
+        return Faults(self._rows, self._found)
+
+
+def _value(values: Array | Column | None, at: int) -> Any:
+    if values is None:
+        return None
+    if isinstance(values, Labels):
+        return values.levels[values.codes[at]]
+    return (values if isinstance(values, np.ndarray) else values.values)[at].item()

@@ -1,0 +1,81 @@
+"""Data as a sequence of parts: one in memory, or many in a stream or on a cluster."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+import numpy as np
+
+from linkfit.data.threads import total
+from linkfit.errors import InputError
+
+T = TypeVar("T")
+U = TypeVar("U")
+R = TypeVar("R")
+
+
+class Parts(ABC, Generic[T]):
+    """Consecutive pieces of the rows. Functions go to the pieces, and small results come back."""
+
+    @abstractmethod
+    def gather(self, work: Callable[[T], R]) -> Iterable[R]:
+        """`work(part)` for each part, in order."""
+
+    @abstractmethod
+    def map(self, change: Callable[[T], U]) -> "Parts[U]":
+        """The parts after `change`, which may be run again each time that they are read."""
+
+    @abstractmethod
+    def zip(self, other: "Parts[U]") -> "Parts[tuple[T, U]]":
+        """Each part beside that of another reading of the same source."""
+
+    def keep(self) -> "Parts[T]":
+        """The same parts, stored so that reading them again is cheap."""
+        return self
+
+    def sum(self, work: Callable[[T], R]) -> R:
+        """The sum of `work(part)` over the parts."""
+        return total(self.gather(work))
+
+    def whole(self, purpose: str) -> T:
+        """The one part that holds all rows. Data that is not in memory is never collected."""
+        raise InputError(
+            f"{purpose} needs all the rows in memory, and this data is streamed. "
+            "Use a sample that fits in memory, or predict() on the source."
+        )
+
+
+@dataclass(frozen=True)
+class InMemory(Parts[T]):
+    """All rows as a single part."""
+
+    part: T
+
+    def gather(self, work: Callable[[T], R]) -> Iterable[R]:
+        return (work(self.part),)
+
+    def map(self, change: Callable[[T], U]) -> Parts[U]:
+        return InMemory(change(self.part))
+
+    def zip(self, other: Parts[U]) -> Parts[tuple[T, U]]:
+        return InMemory((self.part, other.whole("A fit made in memory")))
+
+    def whole(self, purpose: str) -> T:
+        return self.part
+
+
+def spread(rows: int, wanted: int) -> np.ndarray:
+    """About `wanted` row numbers from all over the data, since real files are sorted.
+
+    They come in short runs, which read whole cache lines, at golden-ratio offsets within even
+    strata, which no period in the data can match.
+    """
+    if wanted >= rows // 2:
+        return np.arange(rows)
+    run = 16 if wanted >= 4096 else 1
+    strata = max(wanted // run, 1)
+    number = np.arange(strata)
+    width = rows / strata
+    starts = (number * width + (number * 0.6180339887498949 % 1) * (width - run)).astype(np.intp)
+    return (starts[:, None] + np.arange(run)).ravel()

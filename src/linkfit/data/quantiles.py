@@ -1,0 +1,64 @@
+"""Exact quantiles of data in parts, in two passes and with little of it collected."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from linkfit.data.parts import Parts, spread
+from linkfit.data.table import Array
+
+# The sample that brackets each quantile is this share of the rows, and at least this many.
+SAMPLE_SHARE = 1 / 128
+SAMPLE_ROWS = 2000
+
+
+def quantiles(parts: Parts[tuple[Array, Array | None]], shares: Sequence[float]) -> Array:
+    """R's default (type 7) quantiles of values, each repeated as often as its frequency says."""
+
+    def survey(part: tuple[Array, Array | None]) -> tuple[float, list[Array]]:
+        x, frequency = part
+        wanted = max(SAMPLE_ROWS, int(len(x) * SAMPLE_SHARE))
+        return len(x) if frequency is None else frequency.sum(), [x[spread(len(x), wanted)]]
+
+    count, samples = parts.sum(survey)
+    sample = np.concatenate([[-np.inf], np.sort(np.concatenate(samples)), [np.inf]])
+    ranks = np.asarray(shares, float) * (count - 1)
+    centres = np.asarray(shares, float) * len(sample)
+    margin = 3 * np.sqrt(len(sample))
+    while True:
+        ends = np.clip([centres - margin, centres + margin], 0, len(sample) - 1)
+        found = _within(parts, sample[ends.astype(int)].T, ranks, count)
+        if found is not None:
+            return found
+        margin *= 4
+
+
+def _within(
+    parts: Parts[tuple[Array, Array | None]], brackets: Array, ranks: Array, count: float
+) -> Array | None:
+    """The values at fractional ranks, or None if a bracket misses its rank."""
+
+    def tally(part: tuple[Array, Array | None]) -> tuple[tuple[float, list[Array]], ...]:
+        return tuple(_tally(*part, low, high) for low, high in brackets)
+
+    found = []
+    for rank, (below, tallies) in zip(ranks, parts.sum(tally), strict=True):
+        values, counts = np.concatenate(tallies, axis=1)
+        order = np.argsort(values)
+        wanted = np.minimum([np.floor(rank), np.floor(rank) + 1], count - 1)
+        at = np.searchsorted(below + np.cumsum(counts[order]), wanted, side="right")
+        if wanted[0] < below or at[1] == len(values):
+            return None
+        low, high = values[order[at]]
+        found.append(low + (rank - wanted[0]) * (high - low))
+    return np.array(found)
+
+
+def _tally(x: Array, frequency: Array | None, low: float, high: float) -> tuple[float, list[Array]]:
+    """The count below a bracket, and the distinct values inside it with theirs."""
+    below = x < low
+    inside = np.flatnonzero((x <= high) ^ below)
+    if frequency is None:
+        return int(np.count_nonzero(below)), [np.array(np.unique(x[inside], return_counts=True))]
+    values, which = np.unique(x[inside], return_inverse=True)
+    return frequency @ below, [np.array([values, np.bincount(which, frequency[inside])])]

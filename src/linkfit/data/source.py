@@ -1,0 +1,214 @@
+"""Whatever users pass as data, behind one door: its column names, and those columns in parts."""
+
+import os
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from linkfit.data.columns import as_column, from_arrow, library
+from linkfit.data.custody import COPIED_CELLS, Custody
+from linkfit.data.files import TEXT, File
+from linkfit.data.parts import InMemory, Parts
+from linkfit.data.table import Column, Labels, Matrix, Table, constant
+from linkfit.errors import InputError, unknown
+
+
+class Source(ABC):
+    """Data that can be read by column, again and again, and always gives the same rows."""
+
+    names: Sequence[str]
+    index: pd.Index | None = None  # the row labels, where the user's data has them
+
+    @abstractmethod
+    def _read(self, names: Sequence[str]) -> Parts[Table]: ...
+
+    @abstractmethod
+    def verify(self) -> None:
+        """Refuse to go on if the data has changed since it was first read."""
+
+    def read(self, names: Sequence[str]) -> Parts[Table]:
+        """These columns, each of which must be there exactly once."""
+        counts = Counter(self.names)
+        for name in names:
+            if name not in counts:
+                raise unknown("column", name, self.names)
+            if counts[name] > 1:
+                raise InputError(f"{counts[name]} columns are named {name!r}. Rename all but one.")
+        return self._read(list(dict.fromkeys(names)))
+
+    def with_arrays(self, arrays: Mapping[str, Any]) -> "Source":
+        """The source with more columns, which are matched to its rows by position."""
+        return Extended(self, arrays) if arrays else self
+
+
+class Resident(Source):
+    """A source whose columns fit in memory. Each is converted once, when it is first asked for."""
+
+    def __init__(self, names: Sequence[Any], rows: int | None) -> None:
+        self.names = [str(name) for name in names]
+        self._rows = rows
+        self._columns: dict[str, Column] = {}
+        self._custody = Custody()
+        self._matrix: Matrix | None = None
+
+    @abstractmethod
+    def _fetch(self, names: Sequence[str]) -> dict[str, Column]: ...
+
+    def _read(self, names: Sequence[str]) -> Parts[Table]:
+        loose = [name for name in names if not (self._matrix and name in self._matrix.names)]
+        if new := [name for name in loose if name not in self._columns]:
+            self._columns |= self._fetch(new)
+        if self._rows is None:
+            self._rows = len(next(iter((self._columns or self._fetch(self.names[:1])).values())))
+        for name in new:
+            _require_length(name, self._columns[name], self._rows)
+        matrix = self._matrix if len(loose) < len(names) else None
+        return InMemory(Table(self._rows, {name: self._columns[name] for name in loose}, matrix))
+
+    def verify(self) -> None:
+        self._custody.verify()
+
+
+class Frame(Resident):
+    """A pandas, Polars or Arrow table, or a dict of columns, as it was when it was handed over."""
+
+    def __init__(self, frame: Any) -> None:
+        if isinstance(frame, Mapping):
+            self._frame = {name: _snapshot(values, len(frame)) for name, values in frame.items()}
+            keys, rows = list(frame), None if frame else 0
+        elif isinstance(frame, pd.DataFrame):
+            self._frame = frame.copy(deep=frame.size <= COPIED_CELLS)
+            self.index, keys, rows = frame.index, frame.columns.tolist(), len(frame)
+        elif library(frame) == "polars":
+            self._frame, keys, rows = frame.clone(), frame.columns, len(frame)
+        else:
+            self._frame, keys, rows = frame, frame.column_names, len(frame)
+        super().__init__(keys, rows)
+        self._keys = dict(zip(self.names, keys, strict=True))
+
+    def _fetch(self, names: Sequence[str]) -> dict[str, Column]:
+        return self._custody.admit({n: as_column(n, self._frame[self._keys[n]]) for n in names})
+
+
+def _snapshot(values: Any, columns: int) -> Any:
+    """A dict's column, safe from later edits if it is small."""
+    if np.isscalar(values):
+        return [values]
+    small = hasattr(values, "copy") and len(values) * columns <= COPIED_CELLS
+    return values.copy() if small else values
+
+
+class Array2D(Resident):
+    """A NumPy or SciPy sparse matrix, whose columns are x0, x1, ... unless they are named."""
+
+    def __init__(self, values: Any, names: Sequence[str] | None = None) -> None:
+        values = _as_matrix(values)
+        rows, width = values.shape
+        if names is not None and len(names) != width:
+            raise InputError(f"X has {width} columns, but the model has {len(names)}.")
+        super().__init__([f"x{j}" for j in range(width)] if names is None else names, rows)
+        if values.size <= COPIED_CELLS:
+            values = values.copy()
+        dense = isinstance(values, np.ndarray)
+        arrays = {"X": values} if dense else {"X": values.data, "X's indices": values.indices}
+        finite = self._custody.watch(arrays)["X"]
+        self._matrix = Matrix(values, {name: j for j, name in enumerate(self.names)}, finite)
+
+    def _fetch(self, names: Sequence[str]) -> dict[str, Column]:
+        return {}
+
+
+def _as_matrix(values: Any) -> Any:
+    if library(values) == "scipy":
+        from scipy import sparse
+
+        return sparse.csr_array(values, dtype=float)
+    try:
+        if np.iscomplexobj(values):
+            raise TypeError("complex numbers")
+        array = np.asarray(np.ma.filled(np.asanyarray(values, dtype=float), np.nan))
+    except (TypeError, ValueError) as error:
+        raise InputError(f"X must hold real numbers ({error}). Pass text in a frame.") from None
+    if array.ndim not in (1, 2):
+        raise InputError(f"X must have rows and columns, but its shape is {array.shape}.")
+    array = array[:, None] if array.ndim == 1 else array
+    return array if array.flags.f_contiguous else np.ascontiguousarray(array)
+
+
+class SmallFile(Resident):
+    """A file that is read into memory, but only the columns that are asked for."""
+
+    def __init__(self, file: File) -> None:
+        super().__init__(file.names, None)
+        self._file, self._stamp = file, stamp(file)
+
+    def _fetch(self, names: Sequence[str]) -> dict[str, Column]:
+        if stamp(self._file) != self._stamp:
+            raise InputError(f"{self._file.path} has changed since the fit was made. Fit it again.")
+        return dict(arrow_table(self._file.read(names)).columns)
+
+
+def stamp(file: File) -> tuple[int, int] | None:
+    """What changes when a file does."""
+    if not os.path.isfile(file.path):
+        return None
+    status = os.stat(file.path)
+    return status.st_size, status.st_mtime_ns
+
+
+def arrow_table(table: Any) -> Table:
+    """A table that the file reader gave, whose text has no declared order."""
+    columns = {}
+    for field, array in zip(table.schema, table.columns, strict=True):
+        column = from_arrow(field.name, array)
+        if isinstance(column, Labels) and field.metadata == TEXT:
+            column = Labels(column.codes, column.levels)
+        columns[field.name] = column
+    return Table(table.num_rows, columns)
+
+
+class Extended(Source):
+    """Another source with loose arrays, or single values for every row, beside it."""
+
+    def __init__(self, base: Source, arrays: Mapping[str, Any]) -> None:
+        for name, values in arrays.items():
+            indexed = isinstance(values, pd.Series) and base.index is not None
+            if indexed and not values.index.equals(base.index):
+                raise InputError(
+                    f"The Series given as {name!r} has another index than the data. Align it with "
+                    ".reindex(data.index), or pass .to_numpy() to match rows by position."
+                )
+        self._base, self._custody = base, Custody()
+        self._scalars = {n: v for n, v in arrays.items() if np.isscalar(v)}
+        loose = {n: as_column(n, v) for n, v in arrays.items() if n not in self._scalars}
+        self._columns = self._custody.admit(loose)
+        self.names = [*(name for name in base.names if name not in arrays), *arrays]
+        self.index = base.index
+
+    def _read(self, names: Sequence[str]) -> Parts[Table]:
+        own = self._columns.keys() | self._scalars.keys()
+        parts = self._base.read([name for name in names if name not in own])
+        if scalars := {name: self._scalars[name] for name in names if name in self._scalars}:
+            parts = parts.map(
+                lambda t: t.with_columns({n: constant(v, t.rows) for n, v in scalars.items()})
+            )
+        columns = {name: self._columns[name] for name in names if name in self._columns}
+        if not columns:
+            return parts
+        table = parts.whole("An array in place of a column's name")
+        for name, column in columns.items():
+            _require_length(name, column, table.rows)
+        return InMemory(table.with_columns(columns))
+
+    def verify(self) -> None:
+        self._base.verify()
+        self._custody.verify()
+
+
+def _require_length(name: str, column: Column, rows: int) -> None:
+    if len(column) != rows:
+        raise InputError(f"{name!r} has {len(column)} values, but the data has {rows} rows.")

@@ -1,0 +1,156 @@
+"""Map and reduce over row blocks on threads, with the same bits for any number of threads."""
+
+import contextlib
+import functools
+import itertools
+import operator
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, TypeVar
+
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+# Rows for plain column arithmetic: enough to dwarf the interpreter, few enough to stay in cache.
+BLOCK_ROWS = 1 << 16
+# Blocks are grouped into at most this many tasks, whatever the number of threads.
+TASKS = 64
+
+
+def add(a: Any, b: Any) -> Any:
+    """Add two partial sums: tuples by position, dicts by key, and None as nothing."""
+    if a is None or b is None:
+        return b if a is None else a
+    if isinstance(a, tuple):
+        parts = map(add, a, b)
+        return a._make(parts) if hasattr(a, "_make") else tuple(parts)
+    if isinstance(a, dict):
+        return {key: add(a.get(key), b.get(key)) for key in a | b}
+    return operator.add(a, b)
+
+
+def thread_count() -> int:
+    """The threads to use. Pools such as joblib's share out cores through OMP_NUM_THREADS."""
+    for name in ("LINKFIT_THREADS", "OMP_NUM_THREADS"):
+        if os.environ.get(name, "").isdecimal():
+            return max(1, int(os.environ[name]))
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+class _SerialBlas:
+    """Holds BLAS to one thread. The limit is process-wide, so the last to leave restores it."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._users = 0
+        self._limit: Any = None
+
+    @functools.cached_property
+    def _libraries(self) -> ThreadpoolController:
+        return ThreadpoolController().select(user_api="blas")
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._users:
+                self._limit = self._libraries.limit(limits=1)
+            self._users += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._users = max(self._users - 1, 0)
+            if not self._users:
+                self._limit.restore_original_limits()
+
+    def after_fork(self) -> None:
+        """A child has none of the threads that held the lock or the limit."""
+        self._lock = threading.Lock()
+        if self._users:
+            self._users = 1
+            self.__exit__()
+
+
+serial_blas = _SerialBlas()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=serial_blas.after_fork)
+
+
+@functools.cache
+def _settle_allocator() -> None:
+    # Until it has freed one large array, glibc hands each block's temporaries back to the
+    # system, and the next block pays to fault the pages in again.
+    np.empty(3 << 20)
+
+
+def in_order(work: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
+    """Yield `work(item)` for each item in order, computed a few ahead on threads."""
+    threads = min(thread_count(), len(items))
+    quiet = np.errstate(all="ignore")(work)
+    if len(items) <= 1:
+        yield from map(quiet, items)
+        return
+    _settle_allocator()
+    # A pool of the call's own, since one kept between calls would hang after a fork.
+    pool = ThreadPoolExecutor(threads)
+    try:
+        with serial_blas:
+            waiting = (pool.submit(quiet, item) for item in items)
+            running: deque[Future[R]] = deque(itertools.islice(waiting, 2 * threads))
+            while running:
+                result = running.popleft().result()
+                running.extend(itertools.islice(waiting, 1))
+                yield result
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
+def spans(rows: int, size: int) -> list[slice]:
+    """Cut `rows` into blocks of at most `size`: all alike, and an even number to share out."""
+    if rows <= size:
+        return [slice(0, rows)]
+    count = 2 * -(-rows // (2 * size))
+    return [slice(rows * i // count, rows * (i + 1) // count) for i in range(count)]
+
+
+def sum_blocks(work: Callable[[slice], R], rows: int, size: int = BLOCK_ROWS) -> R:
+    """The sum of `work(block)` over the blocks of `rows`."""
+    if rows <= size:
+        with np.errstate(all="ignore"):
+            return work(slice(0, rows))
+    blocks = spans(rows, size)
+    each = -(-len(blocks) // TASKS)
+    abandoned = threading.Event()
+
+    def task(first: int) -> R:
+        wanted = itertools.takewhile(lambda _: not abandoned.is_set(), blocks[first : first + each])
+        return total(map(work, wanted))
+
+    with contextlib.ExitStack() as stack:
+        stack.callback(abandoned.set)  # on Ctrl-C, threads stop at their next block
+        return total(in_order(task, range(0, len(blocks), each)))
+
+
+def fill_blocks(work: Callable[[slice], Any], rows: int, size: int = BLOCK_ROWS) -> np.ndarray:
+    """The arrays `work(block)`, whose last axis is the block's rows, joined into one."""
+    if rows <= size:
+        return np.asarray(sum_blocks(work, rows, size))
+    sample = np.asarray(sum_blocks(work, 1))
+    out = np.empty((*sample.shape[:-1], rows), sample.dtype)
+
+    def fill(block: slice) -> None:
+        out[..., block] = work(block)
+
+    sum_blocks(fill, rows, size)
+    return out
+
+
+def total(results: Iterable[R]) -> R:
+    """Add up partial sums in their order."""
+    return functools.reduce(add, results, None)

@@ -1,0 +1,133 @@
+"""What a design is: a matrix known only by its products. Its column 0 is the constant."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from linkfit.data.table import Array, Selection
+from linkfit.data.threads import BLOCK_ROWS
+
+# A block's columns are read twice in a pass; up to this size the second read comes from cache.
+BLOCK_BYTES = 6 << 20
+# Rows looked at for a column's extent, which only sets the scale of a tolerance.
+EXTENT_ROWS = 1024
+
+
+class Effort(NamedTuple):
+    """Rough nanoseconds per row for Xb and X'v together and for X'WX, and the bytes read."""
+
+    products: float
+    gram: float
+    row_bytes: float
+    gram_cells: float  # what a call of `gram` writes, however few its rows
+
+    @staticmethod
+    def dense(columns: int) -> "Effort":
+        return Effort(0.7 * columns, 0.3 * columns + 0.02 * columns**2, 8 * columns, columns**2)
+
+    @property
+    def block_rows(self) -> int:
+        return int(np.clip(BLOCK_BYTES / (self.row_bytes + 1), 512, BLOCK_ROWS))
+
+    @property
+    def gram_rows(self) -> int:
+        """Enough rows that writing the result is a small part of a block's work."""
+        return max(self.block_rows, int(8 * self.gram_cells / (self.gram + self.products + 4)))
+
+
+class Design(ABC):
+    """The rows-by-columns matrix X."""
+
+    rows: int
+    width: int
+
+    @property
+    @abstractmethod
+    def effort(self) -> Effort: ...
+
+    @abstractmethod
+    def take(self, rows: Selection) -> "Design":
+        """The rows in a slice, without a copy, or at the given positions."""
+
+    @abstractmethod
+    def dot(self, b: Array) -> Array:
+        """X b."""
+
+    @abstractmethod
+    def dot_t(self, v: Array) -> Array:
+        """X' v."""
+
+    @abstractmethod
+    def gram(self, w: Array) -> Array:
+        """X' diag(w) X, for weights of either sign."""
+
+    @abstractmethod
+    def quadratic(self, inner: Array) -> Array:
+        """The diagonal of X inner X', for a symmetric `inner`."""
+
+    @abstractmethod
+    def grouped(self, v: Array, groups: Array, count: int) -> Array:
+        """X' v within each group, a row per group. Rows outside groups 0 to count-1 are skipped."""
+
+    @abstractmethod
+    def dense(self) -> Array:
+        """X written out, for a few rows."""
+
+    @abstractmethod
+    def extent(self) -> Array:
+        """About the largest magnitude in each column, and zero only for a column of zeros."""
+
+
+@dataclass(frozen=True)
+class Joined(Design):
+    """Two designs side by side. The narrower has few columns."""
+
+    left: Design
+    right: Design
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "rows", self.left.rows)
+        object.__setattr__(self, "width", self.left.width + self.right.width)
+
+    @property
+    def effort(self) -> Effort:
+        a, b = self.left.effort, self.right.effort
+        cross = min(self.left.width * b.products, self.right.width * a.products) / 2
+        return Effort(a[0] + b[0], a[1] + b[1] + cross, a[2] + b[2], a[3] + b[3])
+
+    def take(self, rows: Selection) -> Design:
+        return Joined(self.left.take(rows), self.right.take(rows))
+
+    def dot(self, b: Array) -> Array:
+        return self.left.dot(b[: self.left.width]) + self.right.dot(b[self.left.width :])
+
+    def dot_t(self, v: Array) -> Array:
+        return np.concatenate([self.left.dot_t(v), self.right.dot_t(v)])
+
+    def gram(self, w: Array) -> Array:
+        if self.left.width <= self.right.width:
+            cross = np.array([self.right.dot_t(w * x) for x in self.left.dense().T])
+        else:
+            cross = np.array([self.left.dot_t(w * x) for x in self.right.dense().T]).T
+        return np.block([[self.left.gram(w), cross], [cross.T, self.right.gram(w)]])
+
+    def quadratic(self, inner: Array) -> Array:
+        k = self.left.width
+        out = self.left.quadratic(inner[:k, :k]) + self.right.quadratic(inner[k:, k:])
+        narrow, wide, cross = self.left, self.right, inner[:k, k:]
+        if narrow.width > wide.width:
+            narrow, wide, cross = wide, narrow, cross.T
+        for x, b in zip(narrow.dense().T, cross, strict=True):
+            out += 2 * x * wide.dot(b)
+        return out
+
+    def grouped(self, v: Array, groups: Array, count: int) -> Array:
+        return np.hstack([side.grouped(v, groups, count) for side in (self.left, self.right)])
+
+    def dense(self) -> Array:
+        return np.hstack([self.left.dense(), self.right.dense()])
+
+    def extent(self) -> Array:
+        return np.concatenate([self.left.extent(), self.right.extent()])

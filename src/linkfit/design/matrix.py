@@ -1,0 +1,125 @@
+"""Designs that are a matrix already: NumPy's, whose products are BLAS, or SciPy's sparse."""
+
+from typing import Any
+
+import numpy as np
+
+from linkfit.data.table import Array, Selection
+from linkfit.design.base import EXTENT_ROWS, Design, Effort
+
+# Weighted copies are made in tiles of about this many values, which stay in the L2 cache.
+TILE_CELLS = 1 << 16
+
+
+def tiles(rows: int, columns: int) -> list[slice]:
+    """Row ranges that fit in cache, yet are long enough for BLAS to reach its speed."""
+    size = max(TILE_CELLS // max(columns, 1), 1024)
+    return [slice(i, min(i + size, rows)) for i in range(0, max(rows, 1), size)]
+
+
+def indicators(v: Array, groups: Array, count: int) -> Any:
+    """The sparse matrix that sums v within each group."""
+    from scipy import sparse
+
+    inside = (groups >= 0) & (groups < count)
+    starts = np.concatenate([[0], np.cumsum(inside)])
+    return sparse.csc_array((v[inside], groups[inside], starts), shape=(count, len(v)))
+
+
+class Dense(Design):
+    """A two-dimensional array in either memory order."""
+
+    def __init__(self, values: Array) -> None:
+        self.values = values
+        self.rows, self.width = values.shape
+
+    @property
+    def effort(self) -> Effort:
+        return Effort.dense(self.width)
+
+    def take(self, rows: Selection) -> Design:
+        return Dense(self.values[rows])
+
+    def dot(self, b: Array) -> Array:
+        return self.values[:, 0] * b[0] if self.width == 1 else self.values @ b
+
+    def dot_t(self, v: Array) -> Array:
+        return v @ self.values
+
+    def gram(self, w: Array) -> Array:
+        signed = self.rows and w.min() < 0
+        factor = (w if signed else np.sqrt(w))[:, None]
+        total = 0
+        for tile in tiles(self.rows, self.width):
+            scaled = self.values[tile] * factor[tile]
+            total = total + scaled.T @ (self.values[tile] if signed else scaled)  # A'A is syrk
+        return np.asarray(total)
+
+    def quadratic(self, inner: Array) -> Array:
+        pieces = (self.values[tile].T for tile in tiles(self.rows, self.width))
+        return np.concatenate([np.einsum("ji,ji->i", inner @ x, x) for x in pieces])
+
+    def grouped(self, v: Array, groups: Array, count: int) -> Array:
+        sums = indicators(v, groups, count)
+        if self.values.flags.c_contiguous:
+            return sums @ self.values
+        return np.column_stack([sums @ column for column in self.values.T])
+
+    def dense(self) -> Array:
+        return self.values
+
+    def extent(self) -> Array:
+        stride = self.rows // EXTENT_ROWS + 1
+        extent = np.abs(self.values[::stride]).max(axis=0, initial=0)
+        for j in np.flatnonzero(extent == 0) if stride > 1 else ():
+            extent[j] = np.abs(self.values[:, j]).max()
+        return extent
+
+
+class Sparse(Design):
+    """A SciPy matrix in compressed rows."""
+
+    def __init__(self, values: Any) -> None:
+        self.values = values
+        self.rows, self.width = values.shape
+
+    @property
+    def effort(self) -> Effort:
+        filled = self.values.nnz / max(self.rows, 1)
+        return Effort(2 * filled, 4 * filled + filled**2, 12 * filled, self.width**2)
+
+    def take(self, rows: Selection) -> Design:
+        if not isinstance(rows, slice):
+            return Sparse(self.values[rows])
+        # SciPy's own slice, and its constructor, would copy the entries.
+        start, stop, _ = rows.indices(self.rows)
+        whole, starts = self.values, self.values.indptr[start : stop + 1]
+        block = type(whole)((stop - start, self.width))
+        entries = slice(starts[0], starts[-1])
+        block.data, block.indices = whole.data[entries], whole.indices[entries]
+        block.indptr = starts - starts[0]
+        return Sparse(block)
+
+    def dot(self, b: Array) -> Array:
+        return self.values @ b
+
+    def dot_t(self, v: Array) -> Array:
+        return v @ self.values
+
+    def gram(self, w: Array) -> Array:
+        return (self.values.T @ self.values.multiply(w[:, None]).tocsr()).toarray()
+
+    def quadratic(self, inner: Array) -> Array:
+        pieces = (self.values[tile] for tile in tiles(self.rows, self.width))
+        return np.concatenate([x.multiply(x @ inner).sum(axis=1) for x in pieces])
+
+    def grouped(self, v: Array, groups: Array, count: int) -> Array:
+        return (indicators(v, groups, count).tocsr() @ self.values).toarray()
+
+    def dense(self) -> Array:
+        return self.values.toarray()
+
+    def extent(self) -> Array:
+        extent = np.zeros(self.width)
+        np.maximum.at(extent, self.values.indices, np.abs(self.values.data))
+        return extent

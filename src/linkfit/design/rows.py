@@ -1,0 +1,169 @@
+"""The rows that a model is fitted to, and sums over them."""
+
+import dataclasses
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from linkfit.data.parts import InMemory, Parts, spread
+from linkfit.data.table import Array, Selection, Table
+from linkfit.data.threads import fill_blocks, sum_blocks
+from linkfit.design.base import Design, Effort
+
+R = TypeVar("R")
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """Complete rows of positive weight. An array that is None is 1 (an offset, 0) in every row."""
+
+    design: Design
+    y: Array
+    source: Table  # the part of the input that they came from, dropped rows and all
+    position: Selection  # their place in `source`
+    weight: Array | None = None  # Var(y) = dispersion * V(mu) / weight; includes trials and scale
+    frequency: Array | None = None
+    offset: Array | None = None  # of the first linear predictor
+    trials: Array | None = None
+    scale: Array | None = None  # the exposure that an amount was divided by to give y
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    @property
+    def mass(self) -> Array | None:
+        """What a row's loss is multiplied by: weight times frequency."""
+        if self.weight is None or self.frequency is None:
+            return self.frequency if self.weight is None else self.weight
+        return self.weight * self.frequency
+
+    @property
+    def table(self) -> Table:
+        """The input's columns in these rows."""
+        return self.source.take(self.position)
+
+    def weighed(self, values: Any) -> Array:
+        """Per-row values, or one for all, times the mass."""
+        mass = self.mass
+        if mass is not None:
+            return values * mass
+        return values if np.ndim(values) else np.full(len(self), values, float)
+
+    def weighted(self, values: Array) -> Array:
+        """Per-row values times the weight alone: those of one copy of a repeated row."""
+        return values if self.weight is None else values * self.weight
+
+    def counted(self, values: Array) -> Any:
+        """The sum of per-row values, each as often as its row's frequency."""
+        return values.sum(axis=-1) if self.frequency is None else values @ self.frequency
+
+    def eta(self, coefficients: Array) -> list[Array]:
+        """The linear predictors, for a row of coefficients each."""
+        etas = [
+            self.design.dot(b) if b[1:].any() else np.full(len(self), b[0]) for b in coefficients
+        ]
+        if self.offset is not None:
+            etas[0] += self.offset
+        return etas
+
+    def take(self, rows: Selection) -> "Rows":
+        """The rows in a slice, without a copy, or at the given positions."""
+        if isinstance(rows, slice) and rows == slice(0, len(self)):
+            return self
+        position = self.position
+        if not isinstance(position, slice):
+            position = position[rows]
+        elif isinstance(rows, slice):
+            span = range(self.source.rows)[position][rows]
+            position = slice(span.start, span.stop)
+        else:
+            position = rows + (position.start or 0)
+        optional = self.weight, self.frequency, self.offset, self.trials, self.scale
+        taken = (None if values is None else values[rows] for values in optional)
+        return Rows(self.design.take(rows), self.y[rows], self.source, position, *taken)
+
+    def replace(self, **changes: Any) -> "Rows":
+        return dataclasses.replace(self, **changes)
+
+    def each(self, work: Callable[["Rows"], Any], size: int | None = None) -> Array:
+        """The per-row values `work(block)`, computed on threads and joined."""
+        size = size or self.design.effort.block_rows
+        return fill_blocks(lambda block: work(self.take(block)), len(self), size)
+
+
+class Census(NamedTuple):
+    """The size of some data."""
+
+    rows: int
+    nobs: float  # the sum of the frequencies
+    mass: float
+
+
+@dataclass(frozen=True, eq=False)
+class Observations:
+    """All the rows, wherever they are. Whatever reads them all is a `sum`."""
+
+    parts: Parts[Rows]
+
+    @cached_property
+    def _survey(self) -> tuple[Census, list[Effort], list[Array]]:
+        def survey(rows: Rows) -> tuple[Census, list[Effort], list[Array]]:
+            nobs = len(rows) if rows.frequency is None else rows.frequency.sum()
+            mass = nobs if rows.weight is None else rows.counted(rows.weight)
+            return Census(len(rows), nobs, mass), [rows.design.effort], [rows.design.extent()]
+
+        return self.parts.sum(survey)
+
+    @property
+    def census(self) -> Census:
+        return self._survey[0]
+
+    @property
+    def effort(self) -> Effort:
+        return self._survey[1][0]
+
+    @cached_property
+    def extent(self) -> Array:
+        """About the largest magnitude in each of the design's columns."""
+        return np.max(self._survey[2], axis=0)
+
+    @property
+    def width(self) -> int:
+        return len(self.extent)
+
+    def sum(self, work: Callable[[Rows], R]) -> R:
+        """The sum of `work(block)` over blocks that fit in cache."""
+        return self.parts.sum(lambda rows: _over(rows, work, rows.design.effort.block_rows))
+
+    def sum_squares(self, work: Callable[[Rows], R]) -> R:
+        """The same for work that forms X'WX, over blocks long enough to be worth that."""
+        return self.parts.sum(lambda rows: _over(rows, work, rows.design.effort.gram_rows))
+
+    def map(self, change: Callable[[Rows], Rows]) -> "Observations":
+        """The data with each part changed, and stored."""
+        return Observations(self.parts.map(change).keep())
+
+    def where(self, wanted: Callable[[Rows], Array]) -> "Observations":
+        """The rows for which `wanted(block)` is true."""
+        return self.map(lambda rows: rows.take(np.flatnonzero(rows.each(wanted))))
+
+    def sample(self, wanted: int) -> "Observations":
+        """About `wanted` rows from all over the data."""
+        share = wanted / self.census.rows
+
+        def pick(rows: Rows) -> Rows:
+            picked = rows.take(spread(len(rows), int(len(rows) * share) + 1))
+            return picked.replace(source=Table(len(picked), {}), position=slice(None))
+
+        return self.map(pick)
+
+    @staticmethod
+    def of(rows: Rows) -> "Observations":
+        return Observations(InMemory(rows))
+
+
+def _over(rows: Rows, work: Callable[[Rows], R], size: int) -> R:
+    return sum_blocks(lambda block: work(rows.take(block)), len(rows), size)

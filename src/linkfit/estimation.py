@@ -1,0 +1,155 @@
+"""The steps from data to a result, which every kind of model goes through."""
+
+import dataclasses
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from linkfit.data.source import Source
+from linkfit.data.table import Array
+from linkfit.errors import InputError, choose, warn
+from linkfit.formula.bind import Binder
+from linkfit.formula.parse import Formula
+from linkfit.inference.cautions import cautions, separating_levels
+from linkfit.inference.covariance import checked_kind, covariance
+from linkfit.likelihood.base import Likelihood
+from linkfit.likelihood.glm import Glm
+from linkfit.model.binding import ResponseKind, bind, binder_for
+from linkfit.model.model import Model
+from linkfit.model.observe import Reading, observe, read_response, require_roles
+from linkfit.model.result import Result, Separation, Training
+from linkfit.model.roles import Roles
+from linkfit.model.screen import Screened, screen
+from linkfit.model.structure import Structure
+from linkfit.solve.driver import refit, solve
+from linkfit.solve.firth import Firth
+from linkfit.solve.problem import Problem
+from linkfit.solve.shape import estimate_shape
+from linkfit.solve.solution import Solution
+
+
+@dataclass(frozen=True)
+class Bound:
+    """Formulas bound to screened data."""
+
+    source: Source
+    screened: Screened
+    binder: Binder
+    structure: Structure
+
+    def with_structure(self, **changes: Any) -> "Bound":
+        return dataclasses.replace(self, structure=dataclasses.replace(self.structure, **changes))
+
+    def pose(self, likelihood: Likelihood) -> tuple[Reading, Problem]:
+        """Check the response against a likelihood, and encode the rows."""
+        require_roles(self.structure.roles, likelihood)
+        reading = read_response(self.structure, likelihood, self.screened)
+        return reading, Problem(
+            observe(reading, self.screened), likelihood, self.structure.parameters
+        )
+
+
+def bind_data(
+    formulas: Sequence[Formula], source: Source, roles: Roles, kind: ResponseKind, missing: str
+) -> Bound:
+    """Read the columns that the formulas and roles name, screen them, and bind the terms."""
+    tables = source.read([name for formula in formulas for name in formula.columns] + roles.columns)
+    screened = screen(tables, roles, missing)
+    binder = binder_for(screened, roles)
+    return Bound(source, screened, binder, bind(formulas, binder, roles, kind))
+
+
+def response_kind(likelihood: Likelihood) -> ResponseKind:
+    return "binary" if likelihood.support[:3] == (0, 1, True) else "number"
+
+
+def estimate(bound: Bound, likelihood: Likelihood, options: Mapping[str, Any]) -> Result:
+    """Fit the likelihood. `options` may hold the user's `method` and `cov`."""
+    method = options.get("method", "ml")
+    choose("method", method, ("ml", "firth"))
+    kind = checked_kind(options.get("cov"), bool(bound.structure.roles.cluster))
+    unknown = tuple(name for name, value in likelihood.shapes.items() if value is None)
+    if method == "firth":
+        _require_firth(likelihood, unknown)
+    reading, problem = bound.pose(likelihood)
+    solution = solve(problem, method=Firth if method == "firth" else None)
+    if unknown:
+        solution = estimate_shape(solution, refit)
+    return conclude(bound, Training(bound.source, reading, solution), kind, method, unknown)
+
+
+def _require_firth(likelihood: Likelihood, unknown: Sequence[str]) -> None:
+    if not isinstance(likelihood, Glm) or likelihood.dispersion is None or unknown:
+        raise InputError(
+            'method="firth" needs a family whose dispersion is known: binomial, poisson, '
+            "exponential, or negative_binomial with theta given."
+        )
+
+
+def conclude(
+    bound: Bound, training: Training, kind: str | None, method: str, estimated: tuple[str, ...]
+) -> Result:
+    """The result of a solution, with its warnings given."""
+    solution, structure = training.solution, bound.structure
+    likelihood, limit = solution.problem.likelihood, solution.limit
+    kind = kind or _default_kind(training)
+    beta = solution.posed_beta
+    coef = np.where(solution.aliased, np.nan, beta)
+    separation = direction = None
+    if limit:
+        infinite = np.flatnonzero(limit.signs != 0)
+        coef[infinite] = limit.signs[infinite] * np.inf
+        separation = Separation(limit.rows, tuple(structure.names[j] for j in infinite))
+        direction = structure.parameters.spread(limit.direction)
+    coefficients: Array = structure.parameters.spread(beta)
+    result = Result(
+        model=Model(structure, likelihood, coefficients, direction, _smearing(structure, solution)),
+        coef=coef,
+        covariance=covariance(training, kind, list(structure.roles.cluster)),
+        deviance=solution.deviance,
+        pearson=solution.pearson,
+        dispersion=solution.dispersion,
+        nobs=round(training.data.census.nobs),
+        df_resid=round(solution.df_resid),
+        rank=int(np.count_nonzero(~solution.aliased)) + solution.absorbed,
+        iterations=solution.iterations,
+        dropped=bound.screened.dropped,
+        separation=separation,
+        boundary=solution.boundary,
+        method=method,
+        estimated=estimated,
+        training=training,
+    )
+    if separation:
+        result.known["separating levels"] = separating_levels(result)
+    for caution in cautions(result):
+        warn(caution)
+    return result
+
+
+def _default_kind(training: Training) -> str:
+    """Poisson's variance means nothing for a response that is not a count, but its mean holds."""
+    likelihood = training.solution.problem.likelihood
+    if training.reading.whole or likelihood.dispersion is None:
+        return "model"
+    if likelihood.fractional_remedy is None:
+        return "HC1"
+    warn(
+        f"The response {training.reading.structure.response.label!r} is not a whole count, so "
+        f"this fit has no likelihood and its standard errors may be wrong. "
+        + likelihood.fractional_remedy
+    )
+    return "model"
+
+
+def _smearing(structure: Structure, solution: Solution) -> float | None:
+    """Duan's (1983) mean of the exponentiated residuals, for a linear model of a logarithm."""
+    likelihood, logarithm = solution.problem.likelihood, structure.response.logarithm
+    if logarithm is None or not (likelihood.flat and likelihood.canonical):
+        return None
+    unit = logarithm[1]
+    total = solution.total(lambda y, mu, _: np.exp(unit * (y - mu)))
+    return float(total / solution.problem.data.census.nobs) if math.isfinite(total) else math.inf

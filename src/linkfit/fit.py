@@ -1,0 +1,194 @@
+"""A fit: a thin, immutable front on a result."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from linkfit.data.source import Source
+from linkfit.data.table import Array
+from linkfit.errors import InputError
+from linkfit.formula.parse import Formula, parse
+from linkfit.inference import residuals, wald
+from linkfit.inference.covariance import checked_kind, covariance
+from linkfit.model.result import Result, Separation
+from linkfit.present.sheet import Sheet
+from linkfit.present.summary import summary
+
+
+@dataclass(frozen=True)
+class Origin:
+    """The call that made a fit: `function(formula, source, **keywords)`."""
+
+    function: Callable[..., "Fit"]
+    formula: Formula
+    source: Source
+    keywords: Mapping[str, Any]  # arrays appear as the names of their columns in `source`
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fit:
+    """A fitted model. `print(fit)` shows its summary."""
+
+    result: Result
+    origin: Origin | None = None
+
+    # Estimates
+
+    @property
+    def coef(self) -> pd.Series:
+        """The coefficients: NaN where aliased, and infinite or NaN where separated."""
+        return self._by_name(self.result.coef, "estimate")
+
+    @property
+    def se(self) -> pd.Series:
+        """The coefficients' standard errors."""
+        return self._by_name(self.result.covariance.se, "se")
+
+    def _by_name(self, values: Array, name: str) -> pd.Series:
+        return pd.Series(values.copy(), self.result.structure.names, name=name, copy=False)
+
+    def table(self, level: float = 0.95, exponentiate: bool = False) -> pd.DataFrame:
+        """By coefficient: `estimate`, `se`, `statistic`, `p`, `lower` and `upper`."""
+        return wald.coefficient_table(self.result, level, exponentiate)
+
+    def levels(self, term: str, exponentiate: bool = False, level: float = 0.95) -> pd.DataFrame:
+        """A factor's `table` by level, with the reference and each level's `weight`."""
+        return wald.level_table(self.result, term, level, exponentiate)
+
+    def summary(self, level: float = 0.95) -> Sheet:
+        """The printed report, which a notebook shows as HTML."""
+        return summary(self.result, level)
+
+    def __repr__(self) -> str:
+        return str(self.summary())
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()
+
+    # Statistics
+
+    @property
+    def formula(self) -> str:
+        return self.result.structure.formula
+
+    @property
+    def deviance(self) -> float:
+        return self.result.deviance
+
+    @property
+    def null_deviance(self) -> float:
+        """The deviance with only the intercept, the offset and the weights."""
+        return self.result.null_deviance
+
+    @property
+    def dispersion(self) -> float:
+        """1 where the family fixes it, and otherwise Pearson's estimate."""
+        return self.result.dispersion
+
+    @property
+    def loglik(self) -> float:
+        """The log-likelihood with all its constants, or NaN if the fit has none."""
+        return self.result.loglik
+
+    @property
+    def aic(self) -> float:
+        return self.result.aic
+
+    @property
+    def bic(self) -> float:
+        return self.result.bic
+
+    @property
+    def nobs(self) -> int:
+        """The complete rows of positive weight, or the sum of their frequencies."""
+        return self.result.nobs
+
+    @property
+    def df_resid(self) -> int:
+        return self.result.df_resid
+
+    @property
+    def converged(self) -> bool:
+        """Always true: without a verified optimum there is a `ConvergenceError`, not a fit."""
+        return True
+
+    @property
+    def iterations(self) -> int:
+        return self.result.iterations
+
+    @property
+    def theta(self) -> float | None:
+        """The negative binomial's shape, or None in another family."""
+        return self.result.likelihood.shapes.get("theta")
+
+    @property
+    def power(self) -> float | None:
+        """Tweedie's power, or None in another family."""
+        return self.result.likelihood.shapes.get("power")
+
+    @property
+    def separation(self) -> Separation | None:
+        """The rows fitted perfectly and the coefficients left infinite, if there are any."""
+        return self.result.separation
+
+    # Rows
+
+    @property
+    def fitted(self) -> Array:
+        """The fitted mean of each input row, NaN where it was dropped."""
+        return residuals.fitted(self.result)
+
+    def residuals(self, kind: str = "deviance", seed: int | None = 0) -> Array:
+        """`deviance`, `response`, `pearson`, `working`, or `quantile`, which `seed` randomises."""
+        return residuals.residuals(self.result, kind, seed)
+
+    def predict(
+        self,
+        new: Any,
+        scale: str = "response",
+        unseen: str = "raise",
+        *,
+        offset: Any = None,
+        exposure: Any = None,
+    ) -> Any:
+        """One prediction per row of new data, NaN where a value is missing.
+
+        `scale` is "response", "link", or "original" for a model of log(y). Levels that the fit
+        never saw "raise", or give "nan" or the "base" level's prediction. The offset and exposure
+        come from the columns that the fit used, unless they are given here.
+        """
+        return self.result.model.predict(new, scale, unseen, offset=offset, exposure=exposure)
+
+    # Inference
+
+    def vcov(self, cov: str | None = None, cluster: Any = None) -> pd.DataFrame:
+        """The coefficients' covariance: the fit's own, or one of another kind."""
+        found, names = self.result.covariance, self.result.structure.names
+        if kind := checked_kind(cov, cluster is not None):
+            found = covariance(self.result.rows("Another covariance"), kind, cluster)
+        return pd.DataFrame(found.of(), names, names)
+
+    # Other fits, and the model elsewhere
+
+    def update(self, formula: str | None = None, **keywords: Any) -> "Fit":
+        """A new fit with these changed. In the formula, `.` stands for the old side, as in R."""
+        origin = self.origin
+        if origin is None:
+            raise InputError("update needs the rows, which a saved model lacks. Fit it again.")
+        if "data" not in keywords:
+            origin.source.verify()
+        data = keywords.pop("data", origin.source)
+        changed = origin.formula if formula is None else parse(formula, previous=origin.formula)
+        return origin.function(changed, data, **_updated(origin.keywords, keywords))
+
+
+def _updated(old: Mapping[str, Any], new: Mapping[str, Any]) -> dict[str, Any]:
+    """The old keywords with the new. A new family does not inherit the old one's link or shape."""
+    dependent = (
+        ("link", "theta", "power")
+        if new.get("family", old.get("family")) != old.get("family")
+        else ()
+    )
+    return {key: value for key, value in old.items() if key not in dependent} | dict(new)

@@ -1,0 +1,206 @@
+"""The fixed table of functions, and the interpreter that applies a tree to a table."""
+
+import functools
+import itertools
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from linkfit.data.cells import refuse_mistyped_numbers
+from linkfit.data.table import Array, Column, Labels, Numbers, Table, constant
+from linkfit.errors import InputError, unknown
+from linkfit.formula.tree import Call, Expression, Name, Value, text
+
+
+@dataclass(frozen=True)
+class Function:
+    """An elementwise function. `whole` says that integers give integers."""
+
+    apply: Callable[..., Any]
+    arities: tuple[int, ...] = (1,)
+    whole: bool = False
+
+
+_PLAIN = "exp exp2 expm1 log2 log10 log1p sqrt cbrt sin cos tan arcsin arccos arctan sinh cosh tanh"
+COMPARISONS = {
+    **{"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge},
+    **{"==": operator.eq, "!=": operator.ne, "in": lambda x, choices: np.isin(x, choices)},
+}
+FUNCTIONS = {
+    **{name: Function(getattr(np, name)) for name in [*_PLAIN.split(), "arcsinh", "arctanh"]},
+    **{name: Function(getattr(np, name), whole=True) for name in ("abs", "sign", "square")},
+    **{name: Function(compare, (2,)) for name, compare in COMPARISONS.items()},
+    "+": Function(lambda x, y=None: x if y is None else x + y, (1, 2), whole=True),
+    "-": Function(lambda x, y=None: -x if y is None else x - y, (1, 2), whole=True),
+    "*": Function(np.multiply, (2,), whole=True),
+    "/": Function(np.divide, (2,)),
+    "//": Function(np.floor_divide, (2,), whole=True),
+    "%": Function(np.mod, (2,), whole=True),
+    "**": Function(operator.pow, (2,)),
+    "&": Function(np.logical_and, (2,)),
+    "|": Function(np.logical_or, (2,)),
+    "not": Function(np.logical_not),
+    "log": Function(lambda x, b=None: np.log(x) if b is None else np.log(x) / np.log(b), (1, 2)),
+    "exp10": Function(lambda x: 10.0**x),
+    "floor": Function(np.floor),
+    "ceil": Function(np.ceil),
+    "round": Function(lambda x, digits=0: np.rint(x * 10.0**digits) / 10.0**digits, (1, 2)),
+    "minimum": Function(np.minimum, (2,), whole=True),
+    "maximum": Function(np.maximum, (2,), whole=True),
+    "clip": Function(np.clip, (3,), whole=True),
+    "where": Function(np.where, (3,), whole=True),
+    "I": Function(lambda x: x),
+    "cut": Function(lambda x, edges: x, (2,)),
+}
+_ALIASES = {
+    **{"^": "**", "power": "**", "%%": "%", "mod": "%", "%/%": "//", "%in%": "in", "isin": "in"},
+    **{"and": "&", "or": "|", "!": "not", "~": "not", "absolute": "abs", "ceiling": "ceil"},
+    **{"asin": "arcsin", "acos": "arccos", "atan": "arctan", "asinh": "arcsinh"},
+    **{"atanh": "arctanh", "pmin": "minimum", "pmax": "maximum", "ifelse": "where"},
+}
+# These stand only at the top of a term, or become arithmetic when the formula is bound.
+TERM_FUNCTIONS = ("C", "factor", "poly", "bs", "ns", "offset", "center", "scale")
+
+
+def canonical(call: Call) -> str:
+    """The call's key in `FUNCTIONS`. An unknown function or a wrong use of one is refused."""
+    name = call.function.removeprefix("np.").removeprefix("numpy.")
+    name = _ALIASES.get(name, name)
+    if name == "cbind":
+        raise InputError("Write 'successes ~ ...' and pass the totals as trials=, not cbind().")
+    if name in TERM_FUNCTIONS:
+        raise InputError(f"{text(call)} must be a term of its own, not inside another function.")
+    if name not in FUNCTIONS:
+        raise unknown("function", call.function, [*TERM_FUNCTIONS, *filter(str.isalnum, FUNCTIONS)])
+    arities = FUNCTIONS[name].arities
+    if call.keywords or len(call.arguments) not in arities:
+        counts = " or ".join(map(str, arities))
+        raise InputError(f"In {text(call)}, {call.function} takes {counts} unnamed argument(s).")
+    return name
+
+
+def evaluate(expression: Expression, table: Table) -> Column:
+    """The expression's value in each row. What cannot be computed is NaN, or code -1."""
+    if isinstance(expression, Name):
+        return table[expression.name]
+    if expression not in table.computed:
+        with np.errstate(all="ignore"):
+            table.computed[expression] = _as_column(_compute(expression, table), expression, table)
+    return table.computed[expression]
+
+
+def numbers(expression: Expression, table: Table) -> Array:
+    """The value of an expression that has to be numeric, as float64."""
+    return _operand(evaluate(expression, table), expression)
+
+
+def _as_column(value: Any, expression: Expression, table: Table) -> Column:
+    if isinstance(value, Numbers | Labels):
+        return value
+    if value is None or isinstance(value, tuple):
+        raise InputError(f"{text(expression)} cannot stand where a column is needed.")
+    return constant(value, table.rows)
+
+
+def _compute(expression: Expression, table: Table) -> Any:
+    if isinstance(expression, Name):
+        return table[expression.name]
+    if isinstance(expression, Value):
+        return expression.value
+    name = canonical(expression)
+    values = [_compute(argument, table) for argument in expression.arguments]
+    if name == "I":
+        return values[0]
+    if name == "cut":
+        x = _as_column(values[0], expression, table)
+        return _bands(_operand(x, expression.arguments[0]), values[1])
+    if name in COMPARISONS and any(isinstance(value, Labels) for value in values):
+        return Numbers(_compare_labels(name, values, expression), "boolean", finite=True)
+    return _elementwise(name, values, expression)
+
+
+def _elementwise(name: str, values: list[Any], call: Call) -> Any:
+    function = FUNCTIONS[name]
+    if name == "in":
+        choices = values[1] if isinstance(values[1], tuple) else (values[1],)
+        operands = [_operand(values[0], call), [_operand(choice, call) for choice in choices]]
+    else:
+        operands = list(map(_operand, values, call.arguments))
+    result = np.asarray(function.apply(*operands))
+    if not result.ndim:
+        return result.item()
+    if result.dtype == bool:
+        # A comparison must not turn what could not be computed into False.
+        lost = [np.isnan(x) for x in operands if isinstance(x, np.ndarray) and np.isnan(x.sum())]
+        unknowable = functools.reduce(operator.or_, lost, False)
+        return Numbers(np.where(unknowable, np.nan, result) if lost else result, "boolean")
+    whole = function.whole and all(
+        value.kind != "number" if isinstance(value, Numbers) else isinstance(value, int)
+        for value in values
+    )
+    return Numbers(result, "integer" if whole and np.isfinite(result.sum()) else "number")
+
+
+def _operand(value: Any, source: Expression) -> Any:
+    if isinstance(value, Numbers):
+        return value.floats
+    if isinstance(value, int | float):
+        return np.float64(value)
+    if isinstance(value, Labels) and all(isinstance(x, int | float) for x in value.levels):
+        return np.array([*value.levels, np.nan], float)[value.codes]
+    if isinstance(value, Labels):
+        refuse_mistyped(text(source), value)
+        example = next(level for level in value.levels if isinstance(level, str))
+        raise InputError(
+            f"{text(source)} must be numeric here, but it holds text such as {example!r}. "
+            "Convert the column to numbers, or use it as a factor."
+        )
+    raise InputError(f"{text(source)} must be a number or a numeric column here.")
+
+
+def refuse_mistyped(name: str, column: Labels) -> None:
+    """Refuse text that is meant to be numbers."""
+    if column.kind == "text":
+        refuse_mistyped_numbers(name, column.levels, column.codes)
+
+
+def _compare_labels(name: str, values: list[Any], call: Call) -> Array:
+    left, right = values
+    if name == "in" and isinstance(left, Labels) and isinstance(right, tuple):
+        return np.array([level in right for level in left.levels] + [False])[left.codes]
+    compare = COMPARISONS[name]
+    try:
+        if isinstance(left, Labels) and isinstance(right, str | int | float):
+            return np.array([compare(level, right) for level in left.levels] + [False])[left.codes]
+        sides = [_objects(value) for value in values]
+        return np.asarray(compare(*sides), bool)
+    except (TypeError, ValueError):
+        raise InputError(f"{text(call)} compares text with numbers. Quote the text.") from None
+
+
+def _objects(value: Any) -> Any:
+    if isinstance(value, Labels):
+        return np.array([*value.levels, ""], object)[value.codes]
+    return value.values if isinstance(value, Numbers) else value
+
+
+def _bands(x: Array, edges: tuple[float, ...]) -> Labels:
+    """Bands closed on the right, with the lowest edge included."""
+    codes = np.searchsorted(edges[1:-1], x).astype(np.int32)
+    codes[~((x >= edges[0]) & (x <= edges[-1]))] = -1
+    return Labels(codes, band_names(edges), "category")
+
+
+def band_names(edges: tuple[float, ...]) -> tuple[str, ...]:
+    """'[0, 10]', '(10, 20]', ..., with as many digits as tell the edges apart."""
+    for digits in (6, 10, 17):
+        shown = [f"{edge:.{15 if edge % 1 == 0 else digits}g}" for edge in edges]
+        if len(set(shown)) == len(shown):
+            break
+    return tuple(
+        f"{'[' if i == 0 and low != '-inf' else '('}{low}, {high}{')' if high == 'inf' else ']'}"
+        for i, (low, high) in enumerate(itertools.pairwise(shown))
+    )

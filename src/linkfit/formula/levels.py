@@ -1,0 +1,150 @@
+"""A factor's levels: which occur, in which order, which are pooled and which is the reference."""
+
+import dataclasses
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from linkfit.data.parts import Parts, spread
+from linkfit.data.table import Array, Labels, Table
+from linkfit.errors import InputError, choose, listing, unknown
+from linkfit.formula.evaluate import evaluate
+from linkfit.formula.tree import Expression, Value
+from linkfit.formula.variables import POOL, Factor
+
+OPTIONS = {"base": None, "levels": None, "coding": "treatment", "min_count": None}
+MAX_LEVELS = 30_000  # of a factor that is not absorbed; codes are 16 bits wide
+# A factor is taken for an identifier from this many levels on, if nearly every row has its own.
+IDENTIFIER_LEVELS = 200
+IDENTIFIER_SHARE = 0.9
+_GLANCE = 1 << 14  # rows that usually show every level, which saves counting them all
+
+Measure = Callable[[Table], Array | None]  # what each row counts for; None is 1
+
+
+def present(labels: Labels) -> list[Hashable]:
+    """The levels that have rows, in their order."""
+    codes, count = labels.codes, len(labels.levels)
+    seen = np.zeros(count + 1, bool)
+    if len(codes) > 4 * _GLANCE:
+        seen[codes[spread(len(codes), _GLANCE)]] = True
+    if not seen[:count].all():
+        seen[codes] = True
+    if seen[:count].all():
+        return list(labels.levels)
+    return [labels.levels[i] for i in np.flatnonzero(seen[:count])]
+
+
+def in_order(levels: Sequence[Any]) -> list[Hashable]:
+    """Levels sorted, with numbers before text where a column mixes them."""
+    try:
+        return sorted(levels)
+    except TypeError:
+        return sorted(levels, key=lambda level: (isinstance(level, str), level))
+
+
+def level_totals(labels: Labels, measure: Array | None) -> dict[Hashable, float]:
+    """The sum of a measure over each level's rows."""
+    totals = np.bincount(labels.codes.astype(np.intp) + 1, measure, len(labels.levels) + 1)
+    return dict(zip(labels.levels, totals[1:].tolist(), strict=True))
+
+
+@dataclass(frozen=True)
+class LevelFinder:
+    """Binds factors to the rows that the fit uses."""
+
+    tables: Parts[Table]
+    rows: int
+    count: Measure  # for `min_count`
+    size: Measure  # for base="largest"
+
+    def occurring(self, expression: Expression) -> tuple[list[Hashable], bool]:
+        """The levels with rows, and whether they are in an order that the user declared."""
+
+        def look(table: Table) -> tuple[list[list[Hashable]], list[tuple[Hashable, ...]]]:
+            labels = evaluate(expression, table).labels
+            return [present(labels)], [labels.levels] if labels.kind == "category" else []
+
+        seen, declared = self.tables.sum(look)
+        if len(seen) == 1:
+            return seen[0], bool(declared)
+        levels = dict.fromkeys(level for part in seen for level in part)
+        # Parts that each declare only their own levels, as Parquet files may, declare no order.
+        order = max(declared, key=len, default=())
+        if levels.keys() <= set(order):
+            return [level for level in order if level in levels], True
+        return list(levels), False
+
+    def totals(self, expression: Expression, measure: Measure) -> dict[Hashable, float]:
+        return self.tables.sum(lambda t: level_totals(evaluate(expression, t).labels, measure(t)))
+
+    def factor(self, label: str, expression: Expression, settings: dict[str, Any]) -> Factor:
+        """The factor with the options of `C()`."""
+        choose("coding", settings["coding"], ("treatment", "sum"))
+        levels, declared = self.occurring(expression)
+        pooled = self._rare(label, expression, levels, settings["min_count"])
+        levels = [level for level in levels if level not in pooled] if pooled else levels
+        self._refuse_too_many(label, len(levels))
+        if settings["levels"] is not None:
+            levels = _as_listed(label, levels, settings["levels"])
+        elif not declared:
+            levels = in_order(levels)
+        if pooled and POOL in levels:
+            levels.remove(POOL)
+        levels += [POOL] * bool(pooled)
+        if len(levels) < 2:
+            raise InputError(
+                f"{label} has only one level in the rows that are fitted ({listing(levels)}), so "
+                "it has no effect to estimate. Leave it out of the formula."
+            )
+        factor = Factor(label, expression, tuple(levels), 0, settings["coding"], tuple(pooled))
+        return dataclasses.replace(factor, base=self._base(factor, settings["base"]))
+
+    def _rare(
+        self, label: str, expression: Expression, levels: list[Hashable], least: Any
+    ) -> dict[Hashable, None]:
+        if least is None:
+            return {}
+        if not isinstance(least, int | float):
+            raise InputError(f"In {label}, min_count must be a number of rows.")
+        counts = self.totals(expression, self.count)
+        return dict.fromkeys(in_order([level for level in levels if counts[level] < least]))
+
+    def _refuse_too_many(self, label: str, levels: int) -> None:
+        identifier = levels >= IDENTIFIER_LEVELS and levels > IDENTIFIER_SHARE * self.rows
+        if identifier:
+            identifier = levels > IDENTIFIER_SHARE * self.tables.sum(self._counted)
+        if identifier or levels > MAX_LEVELS:
+            reason = "looks like an identifier" if identifier else f"is over {MAX_LEVELS}"
+            raise InputError(
+                f"{label} has {levels} levels in {self.rows} rows, which {reason}. Leave it out, "
+                f"pool rare levels with C(..., min_count=), or absorb it: 'y ~ x | {label}'."
+            )
+
+    def _counted(self, table: Table) -> float:
+        count = self.count(table)
+        return table.rows if count is None else count.sum()
+
+    def _base(self, factor: Factor, base: Any) -> int:
+        if base is None:
+            return 0 if factor.coding == "treatment" else len(factor.levels) - 1
+        if base == "largest" and base not in factor.levels:
+            sizes = np.zeros(len(factor.levels) + 1)
+            for level, size in self.totals(factor.expression, self.size).items():
+                sizes[factor.place(level)] += size
+            return int(sizes[:-1].argmax())
+        place = dataclasses.replace(factor, pooled=()).place(base)
+        if place < 0:
+            raise unknown(f"level of {factor.label} called", base, factor.levels)
+        return place
+
+
+def _as_listed(label: str, levels: list[Hashable], listed: Any) -> list[Hashable]:
+    """The levels in the user's order. One left off the list is an error, never a lost row."""
+    listed = listed if isinstance(listed, tuple) else (listed,)
+    order = Factor(label, Value(None), tuple(dict.fromkeys(listed)))
+    if unlisted := [repr(level) for level in levels if order.place(level) < 0]:
+        raise InputError(f"The levels= of {label} lack {listing(unlisted)}. Add them to the list.")
+    return sorted(levels, key=order.place)

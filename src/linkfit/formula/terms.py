@@ -1,0 +1,143 @@
+"""Bound terms: which columns each term has, in which order, and under which names."""
+
+import itertools
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from linkfit.data.table import Array
+from linkfit.formula.tree import columns_of
+from linkfit.formula.variables import Factor, Numeric, Variable
+
+INTERCEPT = "Intercept"
+
+
+class Coded(NamedTuple):
+    """A variable within a term. A `reduced` factor uses its contrast, another all its levels."""
+
+    variable: Variable
+    reduced: bool = False
+
+    @property
+    def width(self) -> int:
+        if isinstance(self.variable, Factor):
+            return len(self.variable.levels) - self.reduced
+        return 1 if isinstance(self.variable, Numeric) else self.variable.width
+
+    @property
+    def names(self) -> list[str]:
+        variable = self.variable
+        if isinstance(variable, Numeric):
+            return [variable.label]
+        if isinstance(variable, Factor):
+            return variable.names(self.reduced)
+        return [f"{variable.label}[{k + 1}]" for k in range(variable.width)]
+
+
+Block: TypeAlias = tuple[Coded, ...]  # the row-wise product of its parts, the first varying fastest
+
+
+class Term(NamedTuple):
+    """A term of the formula. Most are one block; one whose margins are absent may be several."""
+
+    variables: tuple[Variable, ...]
+    blocks: tuple[Block, ...]
+
+    @property
+    def label(self) -> str:
+        return ":".join(variable.label for variable in self.variables)
+
+    @property
+    def width(self) -> int:
+        return sum(math.prod(part.width for part in block) for block in self.blocks)
+
+    @property
+    def names(self) -> list[str]:
+        return [
+            ":".join(reversed(names))
+            for block in self.blocks
+            for names in itertools.product(*(part.names for part in reversed(block)))
+        ]
+
+    @property
+    def columns(self) -> list[str]:
+        """The data's columns that it reads."""
+        names = (name for variable in self.variables for name in columns_of(variable.expression))
+        return list(dict.fromkeys(names))
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The design's columns: a constant at 0, used or not, and then those of each term."""
+
+    terms: tuple[Term, ...]
+
+    @cached_property
+    def starts(self) -> list[int]:
+        """The first column of each term, and last the number of columns."""
+        return list(itertools.accumulate((term.width for term in self.terms), initial=1))
+
+    @property
+    def width(self) -> int:
+        return self.starts[-1]
+
+    @cached_property
+    def names(self) -> list[str]:
+        return [INTERCEPT, *itertools.chain.from_iterable(term.names for term in self.terms)]
+
+    @cached_property
+    def variables(self) -> tuple[Variable, ...]:
+        """Each distinct variable, in order of appearance."""
+        return tuple({id(v): v for term in self.terms for v in term.variables}.values())
+
+    def span(self, terms: Iterable[int]) -> Array:
+        """The columns of the terms with these numbers."""
+        starts = self.starts
+        return np.array([j for i in terms for j in range(starts[i], starts[i + 1])], np.intp)
+
+
+def code_terms(products: Sequence[tuple[Variable, ...]], intercept: bool) -> list[Term]:
+    """Give each term just the columns that earlier terms do not span.
+
+    With all its levels, a factor spans its contrast and the constant, so a term spans one subspace
+    for each subset of its factors. The new subspaces are then merged wherever all levels of a
+    factor can stand for two of them. This is the coding of patsy and formulaic.
+    """
+    spanned: set[frozenset[int]] = {frozenset()} if intercept else set()
+    terms = []
+    for variables in products:
+        choices = [
+            (Coded(variable, True), None) if isinstance(variable, Factor) else (Coded(variable),)
+            for variable in variables
+        ]
+        new = []
+        for choice in itertools.product(*choices):
+            block = tuple(filter(None, choice))
+            key = frozenset(id(part.variable) for part in block)
+            if key not in spanned:
+                spanned.add(key)
+                new.append(block)
+        terms.append(Term(variables, tuple(_merged(new))))
+    return terms
+
+
+def _merged(blocks: list[Block]) -> list[Block]:
+    merged: list[Block] = []
+    for block in sorted(blocks, key=len):
+        for margin in merged:
+            extra = [part for part in block if not any(_same(part, other) for other in margin)]
+            if len(block) == len(margin) + 1 and len(extra) == 1 and extra[0].reduced:
+                whole = tuple(Coded(p.variable) if p is extra[0] else p for p in block)
+                merged = _merged([other for other in merged if other is not margin] + [whole])
+                break
+        else:
+            merged.append(block)
+    return merged
+
+
+def _same(a: Coded, b: Coded) -> bool:
+    return a.variable is b.variable and a.reduced == b.reduced

@@ -1,0 +1,143 @@
+"""Bound variables: an expression with the levels or knots that turn its value into columns."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from linkfit.data.table import Array, Labels, Table
+from linkfit.formula.evaluate import evaluate
+from linkfit.formula.tree import Expression
+
+POOL = "(other)"  # the level that stands for those rarer than `min_count`
+
+
+@dataclass(frozen=True)
+class Numeric:
+    """One column: the expression's value."""
+
+    label: str
+    expression: Expression
+
+
+@dataclass(frozen=True)
+class Polynomial:
+    """The columns p[k] / norms[k], where p[k + 1] = (x - shifts[k]) p[k] - ratios[k] p[k - 1].
+
+    That is the three-term recurrence of R's `poly` (Kennedy and Gentle, 1980).
+    """
+
+    label: str
+    expression: Expression
+    shifts: tuple[float, ...]
+    ratios: tuple[float, ...]
+    norms: tuple[float, ...]
+
+    @property
+    def width(self) -> int:
+        return len(self.shifts)
+
+    def basis(self, x: Array) -> Array:
+        """A row for each column, a column for each x."""
+        out = np.empty((self.width, len(x)))
+        before, current = np.zeros(len(x)), np.ones(len(x))
+        for k, (shift, ratio) in enumerate(zip(self.shifts, self.ratios, strict=True)):
+            before, current = current, (x - shift) * current - ratio * before
+            out[k] = current / self.norms[k]
+        return out
+
+
+@dataclass(frozen=True)
+class Spline:
+    """Combinations of the B-splines on `knots`: `mixing` has a row for each B-spline.
+
+    Past the boundary knots the last piece goes on, or its tangent does if `linear_tails`.
+    """
+
+    label: str
+    expression: Expression
+    knots: tuple[float, ...]
+    degree: int
+    mixing: tuple[tuple[float, ...], ...]
+    linear_tails: bool
+
+    @property
+    def width(self) -> int:
+        return len(self.mixing[0])
+
+    def basis(self, x: Array) -> Array:
+        """A row for each column, a column for each x."""
+        from scipy.interpolate import BSpline
+
+        spline = BSpline.construct_fast(np.array(self.knots), np.array(self.mixing), self.degree)
+        if not self.linear_tails:
+            return spline(x).T
+        inside = np.clip(x, self.knots[0], self.knots[-1])
+        values = spline(inside)
+        outside = np.flatnonzero(inside != x)
+        values[outside] += (x - inside)[outside, None] * spline(inside[outside], nu=1)
+        return values.T
+
+
+@dataclass(frozen=True)
+class Factor:
+    """Levels and their contrast. The level at `base` is the one without a column of its own.
+
+    If `pooled` is not empty, the last level stands for those levels and for any unseen one.
+    """
+
+    label: str
+    expression: Expression
+    levels: tuple[Hashable, ...]
+    base: int = 0
+    coding: Literal["treatment", "sum"] = "treatment"
+    pooled: tuple[Hashable, ...] = ()
+
+    @cached_property
+    def _places(self) -> dict[Hashable, int]:
+        # A level may come back from a file as 1 where the fit had "1", or the other way round.
+        places = {level: i for i, level in enumerate(self.levels)}
+        return {str(level): i for level, i in places.items()} | places
+
+    def place(self, level: Hashable) -> int:
+        """The level's code, or -1 if it is unseen."""
+        found = self._places.get(level)
+        if found is None and isinstance(level, int | float):
+            found = self._places.get(str(level).removesuffix(".0"))
+        return found if found is not None else len(self.levels) - 1 if self.pooled else -1
+
+    def recode(self, labels: Labels) -> Array:
+        """Each row's code: -1 where its level is missing or unseen."""
+        if labels.levels == self.levels:
+            return labels.codes
+        places = np.array([*map(self.place, labels.levels), -1], np.int32)
+        return places.take(labels.codes)
+
+    def codes(self, table: Table) -> Array:
+        return self.recode(evaluate(self.expression, table).labels)
+
+    def labels(self, table: Table) -> Labels:
+        """The table's column in this factor's own levels."""
+        return Labels(self.codes(table), self.levels, "category")
+
+    def names(self, reduced: bool) -> list[str]:
+        if not reduced:
+            return [f"{self.label}[{level}]" for level in self.levels]
+        mark = "T" if self.coding == "treatment" else "S"
+        return [f"{self.label}[{mark}.{x}]" for i, x in enumerate(self.levels) if i != self.base]
+
+    def contrast(self, reduced: bool) -> tuple[Array, Array, Array]:
+        """The nonzero entries of the table from level to column: levels, columns and values."""
+        columns = np.arange(len(self.levels) - reduced)
+        levels = columns + (columns >= self.base) if reduced else columns
+        ones = np.ones(len(columns))
+        if not reduced or self.coding == "treatment":
+            return levels, columns, ones
+        base = np.full(len(columns), self.base)
+        return np.append(levels, base), np.tile(columns, 2), np.append(ones, -ones)
+
+
+Curve: TypeAlias = Polynomial | Spline
+Variable: TypeAlias = Numeric | Polynomial | Spline | Factor

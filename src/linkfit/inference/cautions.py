@@ -1,0 +1,45 @@
+"""What a user must know before trusting a fit. Each is a warning, and a note in the summary."""
+
+from collections.abc import Iterator
+
+from linkfit.errors import listing, plural
+from linkfit.formula.levels import present
+from linkfit.formula.variables import Factor
+from linkfit.model.result import Result
+from linkfit.solve.shape import POWERS
+
+
+def cautions(result: Result) -> Iterator[str]:
+    if found := result.separation:
+        yield (
+            f"Separation: {plural(found.rows, 'row')} can be fitted perfectly"
+            f"{result.known.get('separating levels', '')}, so there is no finite estimate of "
+            f"{listing(found.coefficients)}. The other coefficients are those of the remaining "
+            "rows. Pool rare levels with C(..., min_count=), drop the column, or use "
+            'method="firth".'
+        )
+    if result.boundary:
+        yield (
+            f"The optimum is on the boundary: the fitted mean is at the end of its range in "
+            f"{plural(result.boundary, 'row')}. The estimates are right, but their standard errors "
+            "and intervals are not reliable. The family's default link has no such boundary."
+        )
+    if "power" in result.estimated and (power := result.likelihood.shapes["power"]) in POWERS:
+        other = "quasipoisson" if power == POWERS[0] else "gamma"
+        yield f"The estimated power is at its limit of {power}. Consider family={other!r}."
+    if result.df_resid <= 0 and result.likelihood.dispersion is None and not found:
+        yield "With as many coefficients as rows, the fit is exact and has no standard errors."
+
+
+def separating_levels(result: Result) -> str:
+    """Names the levels whose every row is fitted perfectly, the reference among them."""
+    solution, found = result.rows("separation").solution, []
+    for factor in result.structure.layout.variables:
+        if isinstance(factor, Factor):
+            left = solution.problem.data.parts.sum(
+                lambda rows, f=factor: dict.fromkeys(
+                    present(f.labels(rows.source).take(rows.position))
+                )  # type: ignore[misc]
+            )
+            found += [f"{factor.label} = {level}" for level in factor.levels if level not in left]
+    return f" (all rows of {listing(found)})" if found and solution.problem.data.census.rows else ""

@@ -1,0 +1,155 @@
+"""Model-based, robust and clustered covariances, from per-row scores and the design's sums."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from linkfit.data.table import Array
+from linkfit.design.rows import Observations, Rows
+from linkfit.errors import InputError, choose, warn
+from linkfit.inference.clusters import Clusters
+from linkfit.inference.leverage import SATURATED, Leverage
+from linkfit.model.covariance import Covariance
+from linkfit.model.result import Training
+from linkfit.model.roles import cluster_columns
+from linkfit.solve.solution import Solution
+
+KINDS = "model", "HC0", "HC1", "HC2", "HC3"
+_RULES = {"HC1": "n / (n - p)", "HC2": "1 / (1 - h)", "HC3": "1 / (1 - h)^2"}
+GROUP_CELLS = 1 << 23  # clusters' scores are summed this many values at a time: 64 MB
+# A coefficient whose estimate moves with a saturated row by this share is decided by that row.
+DECIDED = 1e-8
+
+
+def checked_kind(cov: Any, clustered: bool) -> str | None:
+    """The kind of covariance that the keywords ask for, or None for the default."""
+    if cov is not None:
+        choose("covariance", cov, KINDS)
+    if clustered and cov not in (None, "HC0", "HC1"):
+        raise InputError(f"cov={cov!r} cannot be clustered. Use 'HC0' or 'HC1', or leave cov out.")
+    return cov or ("HC0" if clustered else None)
+
+
+def covariance(training: Training, kind: str, cluster: Any = None) -> Covariance:
+    """The covariance of that kind. `cluster` is as users give it."""
+    solution = training.solution
+    arrays: dict[str, Any] = {}
+    names = cluster_columns(cluster, arrays)
+    df = max(solution.df_resid, 0) if solution.problem.likelihood.dispersion is None else math.inf
+    undefined = solution.aliased | ~solution.basis.kept
+    if solution.limit:
+        undefined = undefined | (solution.limit.signs != 0)
+    if kind == "model" or not len(solution.beta):
+        root = solution.basis.original(solution.root * math.sqrt(solution.dispersion))
+        return Covariance(root, undefined, kind, df)
+    with np.errstate(all="ignore"):
+        if not names:
+            meat, decided = _robust_meat(solution, kind)
+            return _sandwich(
+                solution, meat, undefined | decided, kind=kind, df=df, rule=_RULES.get(kind, "")
+            )
+        data = training.with_columns(
+            solution.problem.data, training.source.with_arrays(arrays), names
+        )
+        meat, counts = _clustered_meat(solution, data, names)
+    nobs, rule = solution.problem.data.census.nobs, "G / (G - 1)"
+    if kind == "HC1":
+        meat, rule = meat * _ratio(nobs - 1, solution.df_resid), f"{rule} * (n - 1) / (n - p)"
+    df = df if df == math.inf else min(counts) - 1
+    clusters = tuple(zip(names, counts, strict=True))
+    return _sandwich(solution, meat, undefined, kind=kind, df=df, clusters=clusters, rule=rule)
+
+
+def _ratio(a: float, b: float) -> float:
+    return a / b if b > 0 else math.nan
+
+
+def _sandwich(solution: Solution, meat: Array, undefined: Array, **facts: Any) -> Covariance:
+    """B M B as a factor. With B = L L', the middle L' M L is well conditioned."""
+    middle = solution.root.T @ meat @ solution.root
+    if not np.isfinite(middle).all():
+        return Covariance(
+            solution.basis.original(solution.root * np.nan), undefined | True, **facts
+        )
+    values, vectors = np.linalg.eigh(middle)
+    negative = values < -1e-10 * np.abs(values).max()
+    root = solution.basis.original(solution.root @ (vectors * np.sqrt(np.abs(values))))
+    found = Covariance(
+        root, undefined, signs=1.0 - 2 * negative if negative.any() else None, **facts
+    )
+    if np.isnan(found.se[~undefined]).any():
+        warn(
+            "Clustering in several ways gave a negative variance, so some standard errors are "
+            "NaN. It happens with few clusters: cluster in one way only."
+        )
+    return found
+
+
+def _robust_meat(solution: Solution, kind: str) -> tuple[Array, Array]:
+    """The sum of squared scores, and the coefficients that a row of leverage 1 decides."""
+    parameters, estimate = solution.problem.parameters, solution.estimate
+    power = {"HC2": 1, "HC3": 2}.get(kind)
+    leverage = Leverage(solution) if power else None
+
+    def block(rows: Rows) -> tuple[Array, Array | None]:
+        own, counts = (
+            estimate.scores(rows),
+            np.ones(len(rows)) if rows.frequency is None else rows.frequency,
+        )
+        pull = None
+        if leverage and power:
+            room = 1 - leverage(rows)
+            saturated = room < SATURATED
+            counts = np.where(saturated, 0, counts / room**power)
+            pull = leverage.pull(rows, saturated) if saturated.any() else None
+        pairs = itertools.combinations_with_replacement(range(len(own)), 2)
+        return parameters.gram(rows, {(k, m): counts * own[k] * own[m] for k, m in pairs}), pull
+
+    meat, pull = solution.problem.data.sum_squares(block)
+    if kind == "HC1":
+        meat = meat * _ratio(solution.problem.data.census.nobs, solution.df_resid)
+    if pull is None:
+        return meat, np.zeros(len(solution.aliased), bool)
+    root = solution.basis.original(solution.root)
+    share = np.einsum("ij,ij->i", root @ (solution.root.T @ pull @ solution.root), root)
+    return meat, share > DECIDED * np.einsum("ij,ij->i", root, root)
+
+
+def _clustered_meat(
+    solution: Solution, data: Observations, names: Sequence[str]
+) -> tuple[Array, list[int]]:
+    """By inclusion and exclusion over the ways, each with its own G / (G - 1)."""
+    meat, counts = np.zeros((len(solution.beta),) * 2), []
+    for size in range(1, len(names) + 1):
+        for ways in itertools.combinations(names, size):
+            clusters = Clusters.of(data, ways)
+            counts.append(clusters.count)
+            correction = clusters.count / (clusters.count - 1)
+            meat += (-1) ** (size + 1) * correction * cluster_products(solution, data, clusters)
+    return meat, counts[: len(names)]
+
+
+def cluster_products(solution: Solution, data: Observations, clusters: Clusters) -> Array:
+    """The sum over clusters of the outer product of each one's total score."""
+    parameters, estimate = solution.problem.parameters, solution.estimate
+    batch = max(GROUP_CELLS // (parameters.width * len(parameters.columns)), 1)
+    meat = np.zeros((len(parameters),) * 2)
+    for first in range(0, clusters.count, batch):
+        count = min(batch, clusters.count - first)
+
+        def totals(rows: Rows, first: int = first, count: int = count) -> Array:
+            groups = clusters.codes(rows) - first
+            if count < clusters.count:
+                inside = np.flatnonzero((groups >= 0) & (groups < count))
+                rows, groups = rows.take(inside), groups[inside]
+            own = rows.each(lambda block: np.array(estimate.scores(block)))
+            own = own if rows.frequency is None else own * rows.frequency
+            sums = (rows.design.grouped(v, groups, count) for v in own)
+            return np.hstack([s[:, c] for s, c in zip(sums, parameters.columns, strict=True)])
+
+        summed = data.parts.sum(totals)
+        meat += summed.T @ summed
+    return meat

@@ -1,0 +1,41 @@
+"""Leverage: the diagonal of the hat matrix, without the matrix."""
+
+import itertools
+
+import numpy as np
+
+from linkfit.data.table import Array
+from linkfit.design.rows import Rows
+from linkfit.likelihood.base import Curvature
+from linkfit.solve.solution import Solution
+
+SATURATED = 1e-9  # a leverage this near 1 is 1: the row is fitted by a coefficient of its own
+
+
+class Leverage:
+    """h = w x'(X'WX)^-1 x for one copy of each row; with several predictors, its block's trace."""
+
+    def __init__(self, solution: Solution) -> None:
+        self._estimate = solution.estimate
+        parameters, inverse = solution.problem.parameters, solution.root @ solution.root.T
+        self._inner = {}
+        for k, m in itertools.combinations_with_replacement(range(len(parameters.columns)), 2):
+            inner = np.zeros((parameters.width,) * 2)
+            own = np.ix_(parameters.columns[k], parameters.columns[m])
+            inner[own] = inverse[parameters.spans[k], parameters.spans[m]]
+            self._inner[k, m] = inner if k == m else inner + inner.T
+
+    def __call__(self, rows: Rows) -> Array:
+        weights = self._weights(rows).items()
+        return sum(w * rows.design.quadratic(self._inner[pair]) for pair, w in weights)  # type: ignore[return-value]
+
+    def pull(self, rows: Rows, marked: Array) -> Array:
+        """The marked rows' share of the information."""
+        weights = {pair: w * marked for pair, w in self._weights(rows).items()}
+        return self._estimate.parameters.gram(rows, weights)
+
+    def _weights(self, rows: Rows) -> Curvature:
+        row = self._estimate.derivatives(rows)
+        return {
+            pair: rows.weighted(h + np.zeros(len(rows))) for pair, h in row.information().items()
+        }

@@ -1,0 +1,128 @@
+"""What the solver and inference know of a model: functions of y and the linear predictors."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from linkfit.data.table import Array
+from linkfit.likelihood.family import Support, Total
+
+Etas: TypeAlias = Sequence[Array]  # one array per linear predictor
+# Second derivatives by pair of predictors (k <= l). An absent pair is zero.
+Curvature: TypeAlias = dict[tuple[int, int], Any]
+# The weighted mean over the data of a function of (y, offset), which may give several rows.
+Average: TypeAlias = Callable[[Callable[[Array, Any], Array]], Any]
+
+
+class Derivatives(NamedTuple):
+    """Each row's loss, at weight 1, and its derivatives in the linear predictors."""
+
+    loss: Array
+    gradient: Sequence[Array]
+    observed: Callable[[], Curvature]
+    information: Callable[[], Curvature]  # what standard errors come from
+
+
+class Start(NamedTuple):
+    """Each predictor's first constant, and the size of a change in eta that counts as large."""
+
+    constants: tuple[float, ...]
+    unit: float = 1.0
+
+
+class Likelihood(ABC):
+    """A model of one or several linear predictors. It knows no matrix."""
+
+    name: str
+    predictors: int = 1
+    support: Support = Support()
+    dispersion: float | None = 1.0  # None: estimated
+    domain: tuple[float, float] = (-math.inf, math.inf)  # of the first predictor
+    canonical: bool = False  # the information is the observed curvature
+    flat: bool = False  # the information does not depend on eta
+    counts: bool = False  # the response counts events, so that exposure is an offset
+    # What to advise if the counts are not whole. None: robust errors make the fit sound.
+    fractional_remedy: str | None = "Round the counts, or pass cov='HC1'."
+    multiplicative: bool = False  # the first predictor has a log link, so it can take an exposure
+
+    @abstractmethod
+    def derivatives(self, y: Array, eta: Etas) -> Derivatives:
+        """The loss is minus the log-likelihood at dispersion 1, up to a constant."""
+
+    @abstractmethod
+    def deviance(self, y: Array, eta: Etas) -> Array:
+        """Each row's deviance at weight 1: twice its loss, from a zero that does not move."""
+
+    @abstractmethod
+    def start(self, average: Average) -> Start:
+        """Where to start, with only the constants in the predictors."""
+
+    @abstractmethod
+    def mean(self, eta: Etas) -> Array:
+        """The expected response; for categories, a row of probabilities per level."""
+
+    @abstractmethod
+    def mean_slopes(self, eta: Etas) -> Sequence[Array]:
+        """The mean's derivative in each predictor."""
+
+    @abstractmethod
+    def variance(self, eta: Etas) -> Array:
+        """The response's variance at dispersion and weight 1."""
+
+    def error(self, y: Array, eta: Etas) -> Array:
+        """The response less its mean."""
+        return y - self.mean(eta)
+
+    def deviance_residual(self, y: Array, eta: Etas) -> Array:
+        """The signed root of a row's deviance from the best that any mean could do."""
+        return np.sign(self.error(y, eta)) * np.sqrt(np.maximum(self.deviance(y, eta), 0))
+
+    @property
+    def has_distribution(self) -> bool:
+        """Whether `tails` and `quantile` exist."""
+        return False
+
+    def tails(self, y: Array, eta: Etas, spread: Array) -> tuple[tuple[Array, Array], ...]:
+        """P(Y < y) and P(Y <= y), then their complements, where `spread` is dispersion / weight."""
+        raise NotImplementedError
+
+    def quantile(self, share: Array, eta: Etas, spread: Array) -> Array:
+        """The least y with P(Y <= y) >= share."""
+        raise NotImplementedError
+
+    def log_peak(self, y: Array, weight: Array, trials: Array | None, dispersion: float) -> Array:
+        """Each row's log-likelihood at a deviance of zero."""
+        return np.zeros(len(y))
+
+    def likelihood_dispersion(self, deviance: float, nobs: float, total: Total) -> float:
+        """The dispersion at which the log-likelihood is reported."""
+        return 1.0
+
+    def escapes(self, y: Array) -> Array:
+        """The way (+1 or -1) in which a lone predictor can run to infinity as the loss only falls.
+
+        It is 0 in rows where there is none.
+        """
+        return np.zeros(len(y))
+
+    @property
+    def title(self) -> str:
+        """The model in a few words."""
+        return self.name
+
+    @property
+    def ratio(self) -> str | None:
+        """What the exponential of a coefficient is, where the link makes it a ratio."""
+        return None
+
+    @property
+    def shapes(self) -> dict[str, float | None]:
+        """Its shape parameters by keyword. One that is None is still to be estimated."""
+        return {}
+
+    @property
+    def bounded(self) -> bool:
+        return self.domain != (-math.inf, math.inf)

@@ -1,0 +1,161 @@
+"""A model: a structure, a likelihood and coefficients. It predicts, and holds no rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from linkfit.data.faults import Faults, Inspection
+from linkfit.data.opening import open_matrix, open_source
+from linkfit.data.source import Source
+from linkfit.data.table import Array, Table
+from linkfit.data.threads import sum_blocks
+from linkfit.design.encode import is_matrix
+from linkfit.design.strands import strands
+from linkfit.errors import InputError, choose, plural, warn
+from linkfit.formula.evaluate import evaluate
+from linkfit.formula.variables import Factor
+from linkfit.likelihood.base import Likelihood
+from linkfit.model.roles import Roles
+from linkfit.model.screen import any_of, flag_infinite, flag_undefined, missing_by_column
+from linkfit.model.structure import Structure
+from linkfit.solve.separation import MOVED
+
+SCALES, UNSEEN = ("response", "link", "original"), ("raise", "nan", "base")
+
+
+class Coding:
+    """Codes a table's factors for prediction, and notes the rows that get none."""
+
+    def __init__(self, structure: Structure, roles: Roles, table: Table, unseen: str) -> None:
+        self.inspection, self._unseen = Inspection(table.rows), unseen
+        self._missing = self.blank = any_of(missing_by_column(table).values())
+        flag_infinite(table, self.inspection)
+        roles.inspect(table, self.inspection)
+        for expression in (*(v.expression for v in structure.layout.variables), *structure.offsets):
+            flag_undefined(expression, table, self.inspection, self._missing)
+
+    def __call__(self, factor: Factor, table: Table) -> Array:
+        labels = evaluate(factor.expression, table).labels
+        codes = factor.recode(labels)
+        if not len(codes) or codes.min() >= 0:
+            return codes
+        unseen = (codes < 0) & (labels.codes >= 0)
+        if self._unseen == "raise":
+            self.inspection.flag(
+                unseen if self._missing is None else unseen & ~self._missing,
+                labels,
+                f"{factor.label} has a level that the fit never saw",
+                "Pass unseen='nan' or unseen='base', or fit with C(..., min_count=) to pool them.",
+            )
+        elif self._unseen == "nan":
+            self.blank = unseen if self.blank is None else self.blank | unseen
+        return np.where(codes < 0, factor.base, codes)
+
+
+class Predicted(NamedTuple):
+    """Values for consecutive rows, with their faults and how many are limits under separation."""
+
+    values: Array
+    faults: Faults
+    limits: int
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """Under separation, it is the limit of `coefficients` moved ever further in `direction`."""
+
+    structure: Structure
+    likelihood: Likelihood
+    coefficients: Array  # a row per predictor, a column per design column; 0 where aliased
+    direction: Array | None = None
+    smearing: float | None = None  # Duan's factor, for a logarithmic response
+
+    def open(self, new: Any, **keywords: Any) -> tuple[Source, Roles]:
+        """The source of new data, with the roles that prediction reads."""
+        roles, arrays = self.structure.roles.for_prediction(**keywords)
+        names = self.structure.positional
+        if names is not None and isinstance(new, pd.DataFrame) and names[:1] == ("x0",):
+            new = new if "x0" in new.columns else new.to_numpy()
+        source = (open_source(new) if names is None else open_matrix(new, names)).with_arrays(
+            arrays
+        )
+        for role in ("offset", "exposure"):
+            if (name := getattr(roles, role)) and name not in source.names:
+                rate = " (exposure=1 gives rates)" if role == "exposure" else ""
+                raise InputError(
+                    f"The model has an {role}, {name!r}, which the new data lacks. "
+                    f"Add the column, or pass {role}={rate}."
+                )
+        return source, roles
+
+    def predict(
+        self, new: Any, scale: str = "response", unseen: str = "raise", **keywords: Any
+    ) -> Array:
+        """The prediction for each row of new data, with the rows along the first axis."""
+        source, roles = self.open(new, **keywords)
+        table = source.read(self.structure.inputs + roles.columns).whole("predict")
+        predicted = self.on(table, roles, scale, unseen)
+        predicted.faults.refuse()
+        if predicted.limits:
+            warn(
+                f"The prediction is a limit under separation in {plural(predicted.limits, 'row')}. "
+                "For a row unlike the fitted ones, that limit can depend on which separating "
+                "direction was kept."
+            )
+        return predicted.values.T
+
+    def on(self, table: Table, roles: Roles, scale: str, unseen: str) -> Predicted:
+        """The prediction for a table, with the rows along the last axis."""
+        choose("scale", scale, SCALES)
+        choose("setting of unseen= called", unseen, UNSEEN)
+        if scale == "original" and self.smearing is None:
+            raise InputError("scale='original' is for a linear model of log(y). Use 'response'.")
+
+        def block(rows: slice) -> tuple[list[Array], Faults, int]:
+            eta, faults, limits = self._eta(table.take(rows), roles, unseen)
+            return [self._scaled(eta, scale)], faults, limits
+
+        pieces, faults, limits = sum_blocks(block, table.rows)
+        return Predicted(np.concatenate(pieces, axis=-1), faults, limits)
+
+    def _scaled(self, eta: Sequence[Array], scale: str) -> Array:
+        if scale == "link":
+            return eta[0] if len(eta) == 1 else np.array(eta)
+        if scale == "response":
+            return self.likelihood.mean(eta)
+        assert self.smearing is not None
+        assert self.structure.response.logarithm
+        _, unit, shift = self.structure.response.logarithm
+        return np.exp(unit * eta[0]) * self.smearing - shift
+
+    def _eta(self, table: Table, roles: Roles, unseen: str) -> tuple[list[Array], Faults, int]:
+        coding = Coding(self.structure, roles, table, unseen)
+        vectors = [*self.coefficients, *(() if self.direction is None else self.direction)]
+        products = self._products(table, coding, vectors)
+        eta, limits = products[: len(self.coefficients)], np.False_
+        if (offset := self.structure.offset(table, roles)) is not None:
+            eta[0] += offset
+        for own, moved in zip(eta, products[len(eta) :], strict=False):
+            escaping = np.abs(moved) > MOVED
+            own[escaping], limits = np.inf * moved[escaping], limits | escaping
+        if (exposure := roles.values("exposure", table)) is not None:
+            eta[0] = np.where(exposure == 0, -np.inf, eta[0] + np.log(exposure))
+        if coding.blank is not None:
+            limits = limits & ~coding.blank
+            for own in eta:
+                own[coding.blank] = np.nan
+        return eta, coding.inspection.faults, int(np.count_nonzero(limits))
+
+    def _products(self, table: Table, coding: Coding, vectors: Sequence[Array]) -> list[Array]:
+        """X b for each vector, without X."""
+        layout = self.structure.layout
+        if table.matrix and is_matrix(layout, table):
+            return [table.matrix.values @ b[1:] + b[0] for b in vectors]
+        products = [np.full(table.rows, b[0]) for b in vectors]
+        for strand in strands(layout, table, coding):
+            for out, b in zip(products, vectors, strict=True):
+                out += strand.dot(b)
+        return products

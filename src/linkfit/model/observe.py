@@ -1,0 +1,175 @@
+"""From screened data to the rows that a likelihood is summed over."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from linkfit.data.faults import Faults, Inspection
+from linkfit.data.table import Array, Table
+from linkfit.data.threads import sum_blocks
+from linkfit.design.encode import encode
+from linkfit.design.rows import Observations, Rows
+from linkfit.errors import InputError
+from linkfit.formula.evaluate import numbers
+from linkfit.formula.tree import Expression, text
+from linkfit.likelihood.base import Likelihood
+from linkfit.likelihood.discrete import is_whole
+from linkfit.model.roles import Roles
+from linkfit.model.screen import Kept, Screened, flag_undefined
+from linkfit.model.structure import Structure
+
+
+class Outcome(NamedTuple):
+    """The response and what goes with it, as `Rows` has them."""
+
+    y: Array
+    weight: Array | None
+    frequency: Array | None
+    offset: Array | None
+    trials: Array | None
+    scale: Array | None
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How a response is read, which for counts depends on whether they are whole."""
+
+    structure: Structure
+    counts: bool  # exposure is an offset; otherwise it divides the response and is its weight
+    rates: bool = False  # response times weight is the count
+    whole: bool = True  # there are counts to have a likelihood of, if the family needs them
+
+    def outcome(self, table: Table) -> Outcome:
+        structure, roles = self.structure, self.structure.roles
+        y, weight = structure.response.values(table), roles.values("weights", table)
+        offset, scale = structure.offset(table, roles), None
+        trials, exposure = roles.values("trials", table), roles.values("exposure", table)
+        with np.errstate(all="ignore"):
+            if trials is not None:
+                y, weight = y / trials, _times(weight, trials)
+            if exposure is not None and self.counts:
+                offset = np.log(exposure) if offset is None else offset + np.log(exposure)
+            elif exposure is not None:
+                y, weight, scale = y / exposure, _times(weight, exposure), exposure
+        frequency = roles.values("frequencies", table)
+        return Outcome(y, weight, frequency, offset, weight if self.rates else trials, scale)
+
+
+def _times(a: Array | None, b: Array) -> Array:
+    return b if a is None else a * b
+
+
+def read_response(structure: Structure, likelihood: Likelihood, screened: Screened) -> Reading:
+    """Check the response and the terms' values, and settle how the response is read."""
+    reading = Reading(structure, likelihood.counts)
+    faults, fractions, fractional_totals = screened.kept.sum(
+        lambda k: _inspect(reading, likelihood, k)
+    )
+    faults.refuse()
+    if not fractions:
+        return reading
+    return Reading(structure, reading.counts, not fractional_totals, not fractional_totals)
+
+
+def observe(reading: Reading, screened: Screened) -> Observations:
+    """The design and the outcome of every usable row."""
+
+    def rows(kept: Kept) -> Rows:
+        y, *others = reading.outcome(kept.table)
+        design = encode(reading.structure.layout, kept.table)
+        return Rows(design, y, kept.source, kept.position, *others)
+
+    return Observations(screened.kept.map(rows).keep())
+
+
+def _inspect(reading: Reading, likelihood: Likelihood, kept: Kept) -> tuple[Faults, int, int]:
+    structure, table = reading.structure, kept.table
+    response, inspection = structure.response, Inspection(kept.source.rows, kept.position)
+    if logarithm := response.logarithm:
+        _flag_zeros(logarithm, table, inspection)
+    variables = [variable.expression for variable in structure.layout.variables]
+    for expression in (response.expression, *variables, *structure.offsets):
+        flag_undefined(expression, table, inspection)
+
+    y, weight, *_ = outcome = reading.outcome(table)
+    counted = reading.counts and structure.roles.trials is None
+
+    def survey(block: slice) -> tuple[int, int, int]:
+        own = y[block]
+        outside = len(own) and not likelihood.support.holds(own.min(), own.max())
+        fractions = counted and not (np.array_equal(own, np.rint(own)) or is_whole(own).all())
+        totals = (
+            fractions if weight is None else counted and not is_whole(own * weight[block]).all()
+        )
+        return int(outside), int(fractions), int(totals)
+
+    outside, fractions, totals = sum_blocks(survey, table.rows)
+    if outside:
+        _flag_support(structure, likelihood, table, outcome, inspection)
+    faults = _flag_successes(structure, kept, inspection)
+    return faults, fractions, totals
+
+
+def _flag_zeros(
+    logarithm: tuple[Expression, float, float], table: Table, inspection: Inspection
+) -> None:
+    original, _, shift = logarithm
+    if not shift:
+        inspection.flag(
+            numbers(original, table) == 0,
+            None,
+            f"The logarithm of {text(original)} is undefined: it is zero",
+            f"Model {text(original)} itself, with family='poisson' for counts or 'tweedie' for "
+            "amounts. Both have a log link and take zeros.",
+        )
+
+
+def _flag_support(
+    structure: Structure,
+    likelihood: Likelihood,
+    table: Table,
+    outcome: Outcome,
+    inspection: Inspection,
+) -> None:
+    support, response, trials = likelihood.support, structure.response, structure.roles.trials
+    raw = response.values(table)
+    about, remedy = f"The response {response.label!r}", support.remedy
+    problem = f"{about} must be {support} in a {likelihood.name} model, but is not"
+    if trials:
+        problem = f"{about} must be between 0 and its trials, {trials!r}, but is not"
+        remedy = "Correct those rows."
+    if response.levels:
+        inspection.flag(
+            np.isnan(raw), None, f"{about} has a level that the fit lacks", "Remove them."
+        )
+    inspection.flag(support.excludes(outcome.y), raw, problem, remedy)
+
+
+def _flag_successes(structure: Structure, kept: Kept, inspection: Inspection) -> Faults:
+    """Add the faults of a response against its trials or exposure, in rows set aside as well."""
+    response, roles, source = structure.response, structure.roles, kept.source
+    if roles.trials:
+        successes = response.values(kept.table)
+        problem = f"With trials=, {response.label!r} must count successes, but is not whole"
+        inspection.flag(~is_whole(successes), successes, problem, "For proportions, use weights=.")
+    everywhere = Inspection(source.rows)
+    for role in ("exposure", "trials") if kept.table.rows < source.rows else ():
+        if (size := roles.values(role, source)) is not None:
+            y = response.values(source)
+            problem = (
+                f"{getattr(roles, role)!r}, the {role}, is zero while {response.label!r} is not"
+            )
+            everywhere.flag((size == 0) & (np.abs(y) > 0), None, problem, "Correct or remove them.")
+    return Faults(source.rows, {**everywhere.faults.found, **inspection.faults.found})
+
+
+def require_roles(roles: Roles, likelihood: Likelihood) -> None:
+    """Refuse trials or an exposure where the model has no place for them."""
+    if roles.trials and likelihood.support[:3] != (0, 1, True):
+        raise InputError("trials= belongs to the binomial families. Pass family='binomial'.")
+    if roles.exposure and not likelihood.multiplicative:
+        raise InputError(
+            "exposure= multiplies the mean, which needs link='log'. Use that link, or pass the "
+            "column as offset= or weights=."
+        )

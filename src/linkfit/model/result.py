@@ -1,0 +1,166 @@
+"""Everything that is known of a fit: what inference, presentation and saving work from."""
+
+import dataclasses
+import math
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from linkfit.data.source import Source
+from linkfit.data.table import Array, Table
+from linkfit.design.rows import Observations, Rows
+from linkfit.errors import ConvergenceError, InputError
+from linkfit.formula.evaluate import evaluate
+from linkfit.formula.levels import level_totals
+from linkfit.formula.variables import Factor
+from linkfit.likelihood.base import Likelihood
+from linkfit.model.covariance import Covariance
+from linkfit.model.model import Model
+from linkfit.model.observe import Reading
+from linkfit.model.screen import Dropped
+from linkfit.model.structure import Structure
+from linkfit.solve.driver import solve
+from linkfit.solve.solution import Solution
+
+
+@dataclass(frozen=True)
+class Separation:
+    """How many rows are fitted perfectly, and the coefficients that have no finite estimate."""
+
+    rows: int
+    coefficients: tuple[str, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Training:
+    """The rows behind a fit."""
+
+    source: Source
+    reading: Reading
+    solution: Solution
+
+    @property
+    def data(self) -> Observations:
+        """Every row that counts, separated ones too, with the structure's own design."""
+        return self.solution.posed.data
+
+    def table(self, purpose: str) -> Table:
+        """The input's columns, dropped rows and all. It must be in memory."""
+        return self.data.parts.whole(purpose).source
+
+    def with_columns(
+        self, data: Observations, source: Source, names: Sequence[str]
+    ) -> Observations:
+        """The same rows, whose `table` also has these columns of a source of the same rows."""
+        if not names:
+            return data
+
+        def attach(pair: tuple[Rows, Table]) -> Rows:
+            return pair[0].replace(source=pair[0].source.with_columns(pair[1].columns))
+
+        return Observations(data.parts.zip(source.read(names)).map(attach))
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    """A fit's numbers. Those that cost a further pass are computed on first use, into `known`."""
+
+    model: Model
+    coef: Array  # NaN where aliased; infinite or NaN where separated
+    covariance: Covariance
+    deviance: float
+    pearson: float
+    dispersion: float
+    nobs: int
+    df_resid: int
+    rank: int  # the coefficients that are not aliased, and any absorbed effects
+    iterations: int
+    dropped: Dropped = field(default_factory=Dropped)
+    separation: Separation | None = None
+    boundary: int = 0  # rows whose mean is at the end of its range
+    method: str = "ml"
+    estimated: tuple[str, ...] = ()  # the shape parameters that were not given
+    known: dict[str, Any] = field(default_factory=dict)
+    training: Training | None = None
+
+    @property
+    def structure(self) -> Structure:
+        return self.model.structure
+
+    @property
+    def likelihood(self) -> Likelihood:
+        return self.model.likelihood
+
+    def rows(self, purpose: str) -> Training:
+        """The rows, if they are still there and unchanged."""
+        if self.training is None:
+            raise InputError(f"{purpose} needs the rows, which a saved model lacks. Fit it again.")
+        self.training.source.verify()
+        return self.training
+
+    def replace(self, **changes: Any) -> "Result":
+        return dataclasses.replace(self, **changes)
+
+    def remembered(self, key: str, compute: Callable[[Training], Any]) -> Any:
+        """A statistic of the rows, computed once. A saved model carries those that were."""
+        if key not in self.known:
+            with np.errstate(all="ignore"):
+                self.known[key] = compute(self.rows(key))
+        return self.known[key]
+
+    @property
+    def loglik(self) -> float:
+        return self.remembered(
+            "loglik", lambda t: t.solution.loglik if t.reading.whole else math.nan
+        )
+
+    @property
+    def null_deviance(self) -> float:
+        return self.remembered("null_deviance", lambda training: _null_deviance(training.solution))
+
+    @property
+    def size(self) -> int:
+        """The number of parameters, as the information criteria count them."""
+        return self.rank + (self.likelihood.dispersion is None) + len(self.estimated)
+
+    @property
+    def aic(self) -> float:
+        return 2 * self.size - 2 * self.loglik
+
+    @property
+    def bic(self) -> float:
+        return math.log(self.nobs) * self.size - 2 * self.loglik
+
+    def level_weights(self, factor: Factor) -> list[float]:
+        """Each level's total weight, frequency, trials and exposure."""
+        roles = self.structure.roles
+
+        def totals(rows: Rows) -> dict[Hashable, float]:
+            table = rows.table
+            return level_totals(evaluate(factor.expression, table).labels, roles.size(table))
+
+        def compute(training: Training) -> list[float]:
+            weights = np.zeros(len(factor.levels) + 1)
+            for level, weight in training.data.parts.sum(totals).items():
+                weights[factor.place(level)] += weight
+            return weights[:-1].tolist()
+
+        return self.remembered(f"weights of {factor.label}", compute)
+
+
+def _null_deviance(solution: Solution) -> float:
+    """The deviance with only the constants, the offset and the weights."""
+    posed = solution.posed
+    null = posed.replace(
+        parameters=posed.parameters.only(np.concatenate(posed.parameters.columns) == 0)
+    )
+    if not len(null.parameters):
+        return float(
+            null.sum(np.empty(0), lambda r, eta: r.weighted(posed.likelihood.deviance(r.y, eta)))
+        )
+    try:
+        return solve(null).deviance
+    except (ConvergenceError, InputError):  # with this offset, no constant gives valid means
+        return math.nan

@@ -1,0 +1,111 @@
+"""The columns that are not terms: weights, frequencies, trials, offset, exposure and clusters."""
+
+import dataclasses
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from linkfit.data.faults import Inspection
+from linkfit.data.table import Array, Table
+from linkfit.errors import InputError
+from linkfit.formula.evaluate import numbers
+from linkfit.formula.tree import Name
+from linkfit.likelihood.discrete import is_whole
+
+MULTIPLIERS = "weights", "frequencies", "trials", "exposure"  # a row with a zero counts nowhere
+
+
+def array_name(role: str) -> str:
+    """The column under which an array given for a role is kept."""
+    return f"({role})"
+
+
+def column_for(role: str, value: Any, arrays: dict[str, Any]) -> str | None:
+    """The name of a keyword's column. An array is added to `arrays` under a name of its own."""
+    if value is None or isinstance(value, str):
+        return value
+    arrays[array_name(role)] = value
+    return array_name(role)
+
+
+def cluster_columns(cluster: Any, arrays: dict[str, Any]) -> tuple[str, ...]:
+    """The names of the columns to cluster on, from one column or a list of them."""
+    if cluster is None:
+        return ()
+    if getattr(cluster, "ndim", 1) == 2:
+        cluster = (
+            [cluster[c] for c in cluster.columns] if hasattr(cluster, "columns") else [*cluster.T]
+        )
+    several = isinstance(cluster, list | tuple) and len(cluster) <= MAX_WAYS
+    if not (several and all(isinstance(c, str) or np.ndim(c) for c in cluster)):
+        return (str(column_for("cluster", cluster, arrays)),)
+    names = (column_for(f"cluster {i + 1}", c, arrays) for i, c in enumerate(cluster))
+    return tuple(dict.fromkeys(map(str, names)))
+
+
+MAX_WAYS = 4  # of clustering; a longer list is taken for one column's values
+
+
+@dataclass(frozen=True)
+class Roles:
+    """The name of the column in each role."""
+
+    weights: str | None = None
+    frequencies: str | None = None
+    trials: str | None = None
+    offset: str | None = None
+    exposure: str | None = None
+    cluster: tuple[str, ...] = ()
+
+    @staticmethod
+    def of(keywords: Mapping[str, Any]) -> tuple["Roles", dict[str, Any]]:
+        """The roles that a call's keywords give, and the arrays among them by column name."""
+        arrays: dict[str, Any] = {}
+        names = {r: column_for(r, keywords.get(r), arrays) for r in (*MULTIPLIERS, "offset")}
+        return Roles(**names, cluster=cluster_columns(keywords.get("cluster"), arrays)), arrays
+
+    @property
+    def columns(self) -> list[str]:
+        names = self.weights, self.frequencies, self.trials, self.offset, self.exposure
+        return [name for name in (*names, *self.cluster) if name is not None]
+
+    def values(self, role: str, table: Table) -> Array | None:
+        name = getattr(self, role)
+        return None if name is None else numbers(Name(name), table)
+
+    def product(self, table: Table, *roles: str) -> Array | None:
+        """The product of those of the roles that are filled."""
+        out = None
+        for values in (self.values(role, table) for role in roles):
+            out = values if out is None else out if values is None else out * values
+        return out
+
+    def size(self, table: Table) -> Array | None:
+        """How much each row weighs: its weight, frequency, trials and exposure together."""
+        return self.product(table, *MULTIPLIERS)
+
+    def inspect(self, table: Table, inspection: Inspection) -> None:
+        """Flag the values that a role cannot have."""
+        for role in MULTIPLIERS:
+            if (values := self.values(role, table)) is None:
+                continue
+            about = f"{getattr(self, role)!r}, the {role},"
+            inspection.flag(values < 0, values, f"{about} is negative", "Correct or remove them.")
+            if role in ("frequencies", "trials"):
+                fractional = ~is_whole(values) & ~np.isnan(values)
+                problem = f"{about} is not a whole number"
+                inspection.flag(fractional, values, problem, "For fractions, use weights=.")
+
+    def for_prediction(self, **keywords: Any) -> tuple["Roles", dict[str, Any]]:
+        """Just the offset and exposure, from keywords where these are given."""
+        arrays: dict[str, Any] = {}
+        roles = Roles(offset=self.offset, exposure=self.exposure)
+        for role, value in keywords.items():
+            own = getattr(self, role)
+            if value is not None and own is None:
+                raise InputError(f"This model was fitted without {role}=, so it takes none.")
+            if value is not None:
+                roles = dataclasses.replace(roles, **{role: column_for(role, value, arrays)})  # type: ignore[arg-type]
+        return roles, arrays

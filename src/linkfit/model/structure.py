@@ -1,0 +1,116 @@
+"""A formula bound to data: all that a model is, short of its likelihood and coefficients."""
+
+import itertools
+import math
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from linkfit.data.table import Array, Table
+from linkfit.formula.evaluate import canonical, numbers
+from linkfit.formula.terms import INTERCEPT, Layout
+from linkfit.formula.tree import Call, Expression, columns_of
+from linkfit.formula.variables import Factor
+from linkfit.model.roles import Roles
+from linkfit.solve.problem import Parameters
+
+# A logarithmic response t(y) is log(y + shift) / unit.
+_LOGARITHMS = {
+    "log": (1.0, 0.0),
+    "log2": (math.log(2), 0.0),
+    "log10": (math.log(10), 0.0),
+    "log1p": (1.0, 1.0),
+}
+
+
+@dataclass(frozen=True)
+class Response:
+    """The left side. One with levels is read as their codes, so a binary one models the second."""
+
+    label: str
+    expression: Expression
+    levels: tuple[Hashable, ...] = ()
+
+    def values(self, table: Table) -> Array:
+        """As float64, with NaN where it is missing or not among the levels."""
+        if not self.levels:
+            return numbers(self.expression, table)
+        codes = Factor(self.label, self.expression, self.levels).codes(table)
+        return np.where(codes < 0, np.nan, codes)
+
+    @property
+    def logarithm(self) -> tuple[Expression, float, float] | None:
+        """If the response is log(y + shift) / unit: y, the unit and the shift."""
+        call = self.expression
+        if isinstance(call, Call) and len(call.arguments) == 1 and canonical(call) in _LOGARITHMS:
+            return (call.arguments[0], *_LOGARITHMS[canonical(call)])
+        return None
+
+
+@dataclass(frozen=True)
+class Predictor:
+    """One linear predictor: which of the layout's terms it has, and how they are named."""
+
+    terms: tuple[int, ...]
+    constant: str | None = INTERCEPT  # the name of its constant, if it has one
+    prefix: str = ""
+
+
+@dataclass(frozen=True)
+class Structure:
+    """The response, the design's columns, and the predictors made of them."""
+
+    formula: str  # for display only
+    response: Response
+    layout: Layout
+    predictors: tuple[Predictor, ...]
+    offsets: tuple[Expression, ...] = ()  # the formula's own; `roles` has the keywords'
+    roles: Roles = field(default_factory=Roles)
+    positional: tuple[str, ...] | None = None  # the columns of X, if it was not given by a formula
+
+    @cached_property
+    def parameters(self) -> Parameters:
+        columns = tuple(
+            np.append(np.zeros(int(p.constant is not None), np.intp), self.layout.span(p.terms))
+            for p in self.predictors
+        )
+        return Parameters(columns, self.layout.width)
+
+    @cached_property
+    def names(self) -> list[str]:
+        """Of the coefficients, in the order of the parameters."""
+        names = self.layout.names
+        return [
+            predictor.prefix + (names[j] if j else str(predictor.constant))
+            for predictor, own in zip(self.predictors, self.parameters.columns, strict=True)
+            for j in own.tolist()
+        ]
+
+    @cached_property
+    def inputs(self) -> list[str]:
+        """The columns that the terms and the formula's offsets read."""
+        parts = itertools.chain((v.expression for v in self.layout.variables), self.offsets)
+        return list(dict.fromkeys(name for part in parts for name in columns_of(part)))
+
+    @property
+    def columns(self) -> list[str]:
+        """Every column that fitting reads."""
+        return list(
+            dict.fromkeys(
+                [*columns_of(self.response.expression), *self.inputs, *self.roles.columns]
+            )
+        )
+
+    def places(self, predictor: int, term: int) -> Array:
+        """The positions among the coefficients of a term of one predictor."""
+        own, span = self.parameters.columns[predictor], self.parameters.spans[predictor]
+        return span.start + np.flatnonzero(np.isin(own, self.layout.span([term])))
+
+    def offset(self, table: Table, roles: Roles) -> Array | None:
+        """The sum of the offsets, without the exposure."""
+        parts = [numbers(offset, table) for offset in self.offsets]
+        if (keyword := roles.values("offset", table)) is not None:
+            parts.append(keyword)
+        return sum(parts[1:], parts[0]) if parts else None

@@ -1,0 +1,148 @@
+"""The summary of a fit."""
+
+import math
+import textwrap
+from collections.abc import Iterator
+
+import numpy as np
+
+from linkfit.errors import listing
+from linkfit.formula.variables import POOL, Factor
+from linkfit.inference.cautions import cautions
+from linkfit.inference.wald import coefficient_table
+from linkfit.model.result import Result
+from linkfit.model.roles import MULTIPLIERS, array_name
+from linkfit.present.numbers import column, count, p_value, significant
+from linkfit.present.sheet import Sheet
+
+# Overdispersion is serious if it makes standard errors a fifth too small, and is no fluke.
+SERIOUS_DISPERSION, SURE_DEVIATIONS = 1.5, 4.0
+LONGEST_FORMULA = 600  # characters shown
+
+
+def summary(result: Result, level: float = 0.95) -> Sheet:
+    header, rows = _coefficients(result, level)
+    title = result.likelihood.title + (
+        ", Firth's bias reduction" if result.method == "firth" else ""
+    )
+    notes = [*cautions(result), *_notes(result)]
+    return Sheet(title, list(_facts(result)), header, rows, list(_statistics(result)), notes)
+
+
+def _facts(result: Result) -> Iterator[tuple[str, str]]:
+    structure, dropped = result.structure, result.dropped
+    yield "Formula", textwrap.shorten(structure.formula, LONGEST_FORMULA, placeholder=" ...")
+    levels = structure.response.levels
+    if len(levels) == 2 and result.likelihood.predictors == 1:
+        yield (
+            "Models",
+            f"the probability that {structure.response.label} is {levels[1]}, not {levels[0]}",
+        )
+    rows = [f"{result.nobs:,}"]
+    rows += [f"dropped {dropped}"] * bool(dropped.incomplete)
+    rows += [f"left out {count(dropped.weightless, 'row')} of zero weight"] * bool(
+        dropped.weightless
+    )
+    yield "Rows", "; ".join(rows)
+    for role in (*MULTIPLIERS, "offset"):
+        if name := getattr(structure.roles, role):
+            yield role.capitalize(), "given as values" if name == array_name(role) else name
+    if references := _references(result):
+        yield "Reference", listing(references, 30)
+    yield "Errors", _errors(result)
+
+
+def _references(result: Result) -> list[str]:
+    parts = (
+        part for term in result.structure.layout.terms for block in term.blocks for part in block
+    )
+    factors = {id(v): v for v, reduced in parts if reduced and isinstance(v, Factor)}
+    return [
+        f"{f.label} = {f.levels[f.base] if f.coding == 'treatment' else 'the mean of its levels'}"
+        for f in factors.values()
+    ]
+
+
+def _errors(result: Result) -> str:
+    covariance = result.covariance
+    rule = f"; small-sample factor {covariance.rule}" if covariance.rule else ""
+    if covariance.clusters:
+        ways = " and ".join(f"{name} ({count(n, 'cluster')})" for name, n in covariance.clusters)
+        return f"clustered by {ways}{rule}"
+    return f"robust ({covariance.kind}){rule}" if covariance.robust else "model-based"
+
+
+def _coefficients(result: Result, level: float) -> tuple[list[str], list[list[str]]]:
+    table = coefficient_table(result, level, False)
+    test = "z" if result.covariance.df == math.inf else "t"
+    columns = {
+        "": list(table.index),
+        "estimate": column(table.estimate.tolist()),
+        "std. error": column(table.se.tolist()),
+        test: [f"{x:.2f}" if abs(x) < 1e5 else significant(x, 3) for x in table.statistic],
+        "p": list(map(p_value, table.p)),
+    }
+    if ratio := result.likelihood.ratio:
+        table = coefficient_table(result, level, True)
+        columns[ratio] = [significant(x) for x in table.estimate]
+    ends = [
+        list(map(significant, end)) if ratio else column(end.tolist())
+        for end in (table.lower, table.upper)
+    ]
+    width = max(map(len, ends[1]))
+    columns[f"{100 * level:g}% interval"] = [
+        f"{low} to {high:>{width}}" if low else "" for low, high in zip(*ends, strict=True)
+    ]
+    separated = result.separation.coefficients if result.separation else ()
+    for j in np.flatnonzero(np.isnan(result.coef)):
+        columns["estimate"][j] = "+-inf" if table.index[j] in separated else "aliased"
+    return list(columns), [list(row) for row in zip(*columns.values(), strict=True)]
+
+
+def _statistics(result: Result) -> Iterator[tuple[str, str]]:
+    deviance = f"{significant(result.deviance, 6)} on {result.df_resid:,} degrees of freedom"
+    if 0 < (null := result.null_deviance) < math.inf:
+        explained = 1 - result.deviance / null
+        deviance += f"; null {significant(null, 6)}; {explained:.1%} explained"
+    yield "Deviance", deviance
+    if result.likelihood.dispersion is None:
+        yield "Dispersion", f"{significant(result.dispersion) or 'unknown'} (Pearson's estimate)"
+    for name, value in result.likelihood.shapes.items():
+        origin = "estimated" if name in result.estimated else "given"
+        yield name.capitalize(), f"{significant(value or math.nan)} ({origin})"
+    if math.isnan(result.loglik):
+        yield "Likelihood", "none, so no AIC"
+    else:
+        loglik, aic, bic = (f"{x:,.1f}" for x in (result.loglik, result.aic, result.bic))
+        yield "Likelihood", f"log-likelihood {loglik}; AIC {aic}; BIC {bic}"
+
+
+def _notes(result: Result) -> Iterator[str]:
+    structure = result.structure
+    separated = result.separation.coefficients if result.separation else ()
+    names = [structure.names[j] for j in np.flatnonzero(np.isnan(result.coef))]
+    if aliased := [name for name in names if name not in separated]:
+        yield f"Aliased, so left out: {listing(aliased)}. Earlier columns reproduce them exactly."
+    for factor in structure.layout.variables:
+        if isinstance(factor, Factor) and factor.pooled:
+            yield f"{factor.label} pools its rare levels as {POOL}: {listing(factor.pooled)}."
+    if result.model.smearing is not None:
+        yield (
+            f"The likelihood is that of {structure.response.label}, so set its AIC beside another "
+            "response's only through lf.compare. predict(scale='original') undoes the logarithm."
+        )
+    if _overdispersed(result):
+        ratio = result.pearson / result.df_resid
+        yield (
+            f"Overdispersion: the variance is {ratio:.1f} times what this family allows, so the "
+            f"standard errors are about {math.sqrt(ratio):.1f} times too small. Use a quasi "
+            "family, family='negative_binomial' for counts, or cov='HC1'. check() says more."
+        )
+
+
+def _overdispersed(result: Result) -> bool:
+    fixed = result.likelihood.dispersion is not None and not result.estimated
+    if not fixed or result.covariance.robust or result.df_resid <= 0:
+        return False
+    excess = result.pearson / result.df_resid - 1
+    return excess > max(SERIOUS_DISPERSION - 1, SURE_DEVIATIONS * math.sqrt(2 / result.df_resid))

@@ -1,0 +1,124 @@
+"""Links under which eta is confined: finding a start inside, and optima on the boundary."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from linkfit.data.table import Array
+from linkfit.design.rows import Rows
+from linkfit.errors import InputError
+from linkfit.likelihood.base import Average, Curvature, Derivatives, Etas, Likelihood, Start
+from linkfit.solve.newton import Order, newton
+from linkfit.solve.problem import Problem
+
+# The barrier's strengths, relative to a row's loss. The last leaves rows about that far inside.
+BARRIERS = 10.0 ** -np.arange(1, 13)
+# A row this near the boundary, in units of eta, is on it if its loss would be no worse there.
+ON_BOUNDARY = 1e-5
+_MARGINS = 0.5, 1e-2, 1e-4, 1e-7  # how far inside a start is sought, relative to the usual start
+
+
+@dataclass(frozen=True)
+class _Altered(Likelihood):
+    """Another likelihood, with derivatives that a subclass changes."""
+
+    base: Likelihood
+
+    def deviance(self, y: Array, eta: Etas) -> Array:
+        return self.base.deviance(y, eta)
+
+    def start(self, average: Average) -> Start:
+        return self.base.start(average)
+
+    def mean(self, eta: Etas) -> Array:
+        return self.base.mean(eta)
+
+    def mean_slopes(self, eta: Etas) -> Sequence[Array]:
+        return self.base.mean_slopes(eta)
+
+    def variance(self, eta: Etas) -> Array:
+        return self.base.variance(eta)
+
+
+@dataclass(frozen=True)
+class Barrier(_Altered):
+    """The loss, less `strength` times the log of eta's distance from each end of its domain."""
+
+    strength: float
+
+    def __post_init__(self) -> None:
+        vars(self).update(domain=self.base.domain)
+
+    def derivatives(self, y: Array, eta: Etas) -> Derivatives:
+        row = self.base.derivatives(y, eta)
+        gaps = [eta[0] - end for end in self.domain if math.isfinite(end)]
+
+        def observed() -> Curvature:
+            return {(0, 0): row.observed()[0, 0] + self.strength * sum(gap**-2 for gap in gaps)}
+
+        return Derivatives(
+            row.loss - self.strength * sum(np.log(np.abs(gap)) for gap in gaps),
+            (row.gradient[0] - self.strength * sum(1 / gap for gap in gaps),),
+            observed,
+            observed,
+        )
+
+    canonical = True
+
+
+def barriers(problem: Problem, deviance: float) -> Iterator[Problem]:
+    """The problems along the central path, whose optima lead to the constrained one."""
+    scale = (deviance or 1.0) / problem.data.census.mass
+    return (problem.replace(likelihood=Barrier(problem.likelihood, scale * b)) for b in BARRIERS)
+
+
+def rows_on_boundary(problem: Problem, beta: Array) -> int:
+    """How many rows have a mean at the end of its range."""
+    likelihood, near = problem.likelihood, ON_BOUNDARY * problem.unit
+
+    def touching(rows: Rows, eta: Etas) -> Array:
+        low, high = likelihood.domain
+        end = np.where(eta[0] - low < high - eta[0], low, high)
+        gap = eta[0] - end
+        here, closer = (likelihood.derivatives(rows.y, [end + gap * s]).loss for s in (1, 1e-3))
+        return (np.abs(gap) < near) & (closer <= here + 1e-4 * (np.abs(here) + 1))
+
+    return round(problem.sum(beta, touching)) if likelihood.bounded else 0
+
+
+@dataclass(frozen=True)
+class _Inside(_Altered):
+    """Half the squared distance from an interval, with a faint pull to a point within it."""
+
+    low: float
+    high: float
+    target: float
+    pull: float
+    canonical = True
+
+    def derivatives(self, y: Array, eta: Etas) -> Derivatives:
+        outside, away = eta[0] - np.clip(eta[0], self.low, self.high), eta[0] - self.target
+        curvature = {(0, 0): (outside != 0) + self.pull}
+        loss = (outside**2 + self.pull * away**2) / 2
+        return Derivatives(
+            loss, (outside + self.pull * away,), lambda: curvature, lambda: curvature
+        )
+
+
+def inside(problem: Problem, target: float) -> Array:
+    """Parameters that put every row's eta within the domain, near `target` where they can."""
+    low, high = problem.likelihood.domain
+    beta = np.zeros(len(problem.parameters))
+    for margin in _MARGINS:
+        room = margin * min(target - low, high - target, problem.unit)
+        aim = _Inside(problem.likelihood, low + room, high - room, target, margin**2 * 1e-2)
+        search = problem.replace(likelihood=aim)
+        beta = newton(search, search.at(beta, Order.CURVATURE), None, margin * 1e-3, 20).beta
+        if problem.at(beta, Order.GRADIENT).valid:
+            return beta
+    raise InputError(
+        "No coefficients give every row a valid mean under this link. Add an intercept, check "
+        "the offset, or use the family's default link."
+    )

@@ -1,0 +1,92 @@
+"""The quadratic model of an unpenalised objective: a Cholesky factor with secant updates."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg import lapack
+
+from linkfit.data.table import Array
+from linkfit.solve.newton import Point
+
+SECANTS = 20  # the latest updates that are remembered
+LEAST_DAMPING = 1e-13  # added to a unit diagonal that is singular to rounding
+
+
+def equilibrated(matrix: Array) -> tuple[Array, Array]:
+    """The matrix scaled to a unit diagonal, and the scales."""
+    lengths = np.sqrt(np.abs(matrix.diagonal()))
+    lengths[lengths == 0] = 1
+    scaled = matrix / lengths
+    scaled /= lengths[:, None]
+    return scaled, lengths
+
+
+def upper_factor(matrix: Array) -> Array | None:
+    """R with R'R = matrix, or None if it is not positive definite."""
+    factor, failed = lapack.dpotrf(matrix.T) if len(matrix) else (matrix, 0)
+    return None if failed or not np.isfinite(factor.trace()) else factor
+
+
+def inverted(factor: Array) -> Array:
+    """The inverse of an upper triangle."""
+    return lapack.dtrtri(factor)[0] if len(factor) else factor
+
+
+@dataclass(frozen=True)
+class Cholesky:
+    """Curvature as D R'R D, improved by limited-memory BFGS (Nocedal, 1980)."""
+
+    factor: Array
+    lengths: Array
+    definite: bool
+    secants: tuple[tuple[Array, Array], ...] = ()
+
+    @staticmethod
+    def of(curvature: Array) -> "Cholesky":
+        """Factor the curvature, with Levenberg's damping if it is not positive definite."""
+        scaled, lengths = equilibrated(curvature)
+        factor = upper_factor(scaled)
+        if factor is not None:
+            return Cholesky(factor, lengths, True)
+        scaled, damping = np.nan_to_num(scaled, posinf=0, neginf=0), LEAST_DAMPING
+        while upper_factor(scaled + damping * np.eye(len(scaled))) is None:
+            damping *= 10
+        factor = upper_factor(scaled + 2 * damping * np.eye(len(scaled)))
+        assert factor is not None
+        return Cholesky(factor, lengths, False)
+
+    def solve(self, vector: Array) -> Array:
+        """The factored curvature's inverse times a vector."""
+        if not len(vector):
+            return vector
+        return lapack.dpotrs(self.factor, vector / self.lengths)[0] / self.lengths
+
+    def step(self, point: Point) -> tuple[Array, float]:
+        residual, shares = -point.gradient, []
+        for move, change in reversed(self.secants):
+            shares.append(move @ residual / (move @ change))
+            residual = residual - shares[-1] * change
+        step = self.solve(residual)
+        for (move, change), share in zip(self.secants, reversed(shares), strict=True):
+            step = step + (share - change @ step / (move @ change)) * move
+        return step, float(point.gradient @ step)
+
+    def updated(self, move: Array, change: Array) -> "Cholesky":
+        if not move @ change > 0:
+            return self
+        secants = (*self.secants[1 - SECANTS :], (move, change))
+        return Cholesky(self.factor, self.lengths, self.definite, secants)
+
+    @cached_property
+    def root(self) -> Array:
+        """An upper triangle L with L L' the inverse of the factored curvature."""
+        return inverted(self.factor) / self.lengths[:, None]
+
+    @property
+    def amplification(self) -> float:
+        """About the condition number of the scaled design, the root of the curvature's."""
+        if not self.definite:
+            return np.inf
+        inverse = self.root * self.lengths[:, None]
+        return float(np.sqrt(np.einsum("ij,ij->j", inverse, inverse).max(initial=0)))

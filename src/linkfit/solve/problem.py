@@ -1,0 +1,194 @@
+"""A likelihood on data as an objective: where per-row derivatives meet the design's sums."""
+
+import dataclasses
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from linkfit.data.table import Array
+from linkfit.design.rows import Observations, Rows
+from linkfit.likelihood.base import Curvature, Derivatives, Etas, Likelihood
+from linkfit.solve.cholesky import Cholesky
+from linkfit.solve.newton import Order, Point
+
+# Rough nanoseconds for a likelihood's arithmetic on one row, and for the interpreter on one pass.
+ROW_EFFORT, PASS_EFFORT = 4.0, 1e5
+
+
+@dataclass(frozen=True, eq=False)
+class Parameters:
+    """Which design columns each linear predictor has a parameter for, and what is held fixed."""
+
+    columns: tuple[Array, ...]
+    width: int  # of the design
+    fixed: Array | None = None  # coefficients, a row per predictor, that the parameters add to
+
+    @cached_property
+    def places(self) -> Array:
+        """Each parameter's place among the flattened coefficients."""
+        return np.concatenate([k * self.width + own for k, own in enumerate(self.columns)])
+
+    @cached_property
+    def spans(self) -> list[slice]:
+        """Each predictor's parameters."""
+        ends = np.cumsum([len(own) for own in self.columns]).tolist()
+        return [slice(end - len(own), end) for own, end in zip(self.columns, ends, strict=True)]
+
+    def __len__(self) -> int:
+        return len(self.places)
+
+    def spread(self, beta: Array) -> Array:
+        """A vector of parameters as a row of coefficients per predictor."""
+        out = np.zeros(len(self.columns) * self.width)
+        out[self.places] = beta
+        return out.reshape(len(self.columns), self.width)
+
+    def coefficients(self, beta: Array) -> Array:
+        return self.spread(beta) if self.fixed is None else self.spread(beta) + self.fixed
+
+    def only(self, wanted: Array) -> "Parameters":
+        """Those marked `wanted`."""
+        columns = tuple(c[wanted[span]] for c, span in zip(self.columns, self.spans, strict=True))
+        return dataclasses.replace(self, columns=columns)
+
+    def gradient(self, rows: Rows, values: Sequence[Array]) -> Array:
+        """X'v for each predictor's per-row values."""
+        return np.concatenate(
+            [
+                (np.array([v.sum()]) if _is_constant(own) else rows.design.dot_t(v))[own]
+                for own, v in zip(self.columns, values, strict=True)
+            ]
+        )
+
+    def gram(self, rows: Rows, weights: Curvature) -> Array:
+        """The symmetric matrix of X'WX for each pair of predictors."""
+        if len(self.columns) == 1 and len(self) == self.width and self._in_order:
+            return rows.design.gram(weights[0, 0])
+        out = np.zeros((len(self), len(self)))
+        for (k, m), w in weights.items():
+            a, b = self.columns[k], self.columns[m]
+            if _is_constant(a) and _is_constant(b):
+                block = np.full((len(a), len(b)), w.sum())
+            elif _is_constant(a) or _is_constant(b):
+                totals = rows.design.dot_t(w)
+                block = np.tile(totals[b], (len(a), 1)) if _is_constant(a) else totals[a][:, None]
+            else:
+                block = rows.design.gram(w)[np.ix_(a, b)]
+            out[self.spans[k], self.spans[m]] = block
+            out[self.spans[m], self.spans[k]] = block.T
+        return out
+
+    @cached_property
+    def _in_order(self) -> bool:
+        return bool((self.places == np.arange(len(self))).all())
+
+
+def _is_constant(columns: Array) -> bool:
+    return len(columns) == 0 or (len(columns) == 1 and columns[0] == 0)
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """The total loss of a likelihood on some data, as a function of the parameters."""
+
+    data: Observations
+    likelihood: Likelihood
+    parameters: Parameters
+    unit: float = 1.0  # a large change in eta
+    _flat: list[Array] = field(default_factory=list, init=False)  # information that cannot change
+
+    def replace(self, **changes: Any) -> "Problem":
+        return dataclasses.replace(self, **changes)
+
+    @cached_property
+    def cost(self) -> float:
+        if self.likelihood.flat and self.likelihood.canonical:
+            return 0.0
+        effort, k = self.data.effort, sum(not _is_constant(c) for c in self.parameters.columns)
+        rows = self.data.census.rows
+        gradient = rows * max(k, 1) * (effort.products + ROW_EFFORT) + PASS_EFFORT
+        return (
+            1 + (rows * effort.gram * k * (k + 1) / 2 + len(self.parameters) ** 3 / 50) / gradient
+        )
+
+    @cached_property
+    def extent(self) -> Array:
+        """How far a change of 1 in each parameter can move eta."""
+        return np.concatenate([self.data.extent[own] for own in self.parameters.columns])
+
+    def size(self, step: Array) -> float:
+        return float(np.abs(step * self.extent).max(initial=0)) / self.unit
+
+    def variance(self, point: Point) -> float:
+        return point.pearson / self.data.census.nobs * len(self.parameters)
+
+    def model(self, curvature: Array) -> Cholesky:
+        return Cholesky.of(curvature)
+
+    def at(self, beta: Array, order: Order) -> Point:
+        likelihood = self.likelihood
+        known = bool(self._flat) and (order is Order.INFORMATION or likelihood.canonical)
+        work = _Pass(likelihood, self.parameters, self.parameters.coefficients(beta), order, known)
+        summed = self.data.sum if known or order is Order.GRADIENT else self.data.sum_squares
+        loss, gradient, matrix, deviance, pearson = summed(work)
+        exact = order is Order.INFORMATION or likelihood.canonical
+        if known:
+            matrix = self._flat[0]
+        elif likelihood.flat and exact and matrix is not None:
+            self._flat.append(matrix)
+        curvature = matrix if order is Order.CURVATURE or likelihood.canonical else None
+        information = matrix if order is Order.INFORMATION else None
+        return Point(beta, loss, gradient, curvature, information, deviance, pearson)
+
+    def sum(self, beta: Array, values: Callable[[Rows, Etas], Array]) -> Any:
+        """The sum of per-row `values(block, eta)`, counting frequencies."""
+        coefficients = self.parameters.coefficients(beta)
+        return self.data.sum(lambda rows: rows.counted(values(rows, rows.eta(coefficients))))
+
+
+@dataclass(frozen=True)
+class _Pass:
+    """One block's share of a `Point`. It holds no data, so that it can travel to workers."""
+
+    likelihood: Likelihood
+    parameters: Parameters
+    coefficients: Array
+    order: Order
+    known: bool
+
+    def __call__(self, rows: Rows) -> tuple[float, Array, Array | None, float, float]:
+        likelihood, parameters, mass = self.likelihood, self.parameters, rows.mass
+        eta = rows.eta(self.coefficients)
+        row = likelihood.derivatives(rows.y, eta)
+        loss = _total(row.loss, mass)
+        low, high = likelihood.domain
+        if likelihood.bounded and len(rows) and not low < eta[0].min() <= eta[0].max() < high:
+            loss = math.inf
+        gradient = parameters.gradient(rows, [rows.weighed(g) for g in row.gradient])
+        if self.order is Order.GRADIENT or not math.isfinite(loss):
+            return loss, gradient, None, math.nan, math.nan
+        second = row.observed() if self.order is Order.CURVATURE else row.information()
+        matrix = None
+        if not self.known:
+            matrix = parameters.gram(rows, {pair: rows.weighed(h) for pair, h in second.items()})
+        if self.order is Order.CURVATURE:
+            return loss, gradient, matrix, math.nan, math.nan
+        deviance = _total(likelihood.deviance(rows.y, eta), mass)
+        return loss, gradient, matrix, deviance, self._pearson(rows, row, second)
+
+    def _pearson(self, rows: Rows, row: Derivatives, information: Curvature) -> float:
+        """Pearson's statistic, which is the squared score over its expected value."""
+        if self.likelihood.predictors > 1:
+            return _total(np.ones(len(rows)), rows.frequency)
+        squares = row.gradient[0] ** 2 / information[0, 0]
+        total = _total(squares, rows.mass)
+        # Where a mean has underflowed to its own response, 0 / 0 stands for 0.
+        return _total(np.nan_to_num(squares, posinf=np.inf), rows.mass) if total != total else total
+
+
+def _total(values: Array, mass: Array | None) -> float:
+    return float(values.sum() if mass is None else values @ mass)

@@ -1,0 +1,225 @@
+"""Aliasing and conditioning, by Gram-Schmidt on just the columns that need it.
+
+X'WX squares the condition number. So a column that the earlier ones nearly reproduce is replaced
+by its residual from them, computed from the rows, until X'WX is well conditioned. That has the
+accuracy of a QR factorisation (Giraud et al., 2005) and leaves every other column coded. A column
+whose residual is only rounding is aliased: as in R, it is the later one.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from linkfit.data.table import Array
+from linkfit.design.base import Joined
+from linkfit.design.matrix import Dense
+from linkfit.design.rows import Observations, Rows
+from linkfit.solve.cholesky import Cholesky, equilibrated, inverted, upper_factor
+from linkfit.solve.problem import Parameters, Problem
+
+# Standard errors lose the square of the amplification to rounding: 1e-13 and 1e-9 at these limits.
+# The looser is for large data, where a further pass is felt.
+STRICT, LOOSE = 30.0, 2000.0
+STRICT_CELLS = 1 << 16
+# A column is aliased if its residual is under this share of its length (R's glm uses 1e-11),
+# or within the rounding of the combination that reproduces it.
+ALIASED, COMBINATION_ROUNDING = 1e-12, 1e-15
+# A residual whose square is under this share is invisible in X'WX, so probably zero.
+INVISIBLE = 1e-12
+JOINTLY_ALIASED = 2e-11  # the same test of many such residuals at once, by a random combination
+MAX_ROUNDS = 12
+
+Weights = Callable[[Rows], Array]
+
+
+def prior_weights(rows: Rows) -> Array:
+    return rows.weighed(1.0)
+
+
+def limit(data: Observations) -> float:
+    """The amplification that is tolerated."""
+    return STRICT if data.census.rows * data.width <= STRICT_CELLS else LOOSE
+
+
+@dataclass(frozen=True)
+class Basis:
+    """How a conditioned problem's parameters relate to the original's."""
+
+    kept: Array  # marks the original parameters that are not aliased
+    transform: Array | None = None  # from new parameters to the kept ones; None is the identity
+
+    def original(self, values: Array) -> Array:
+        """A vector, or the rows of a matrix, in the original parameters. Aliased ones are 0."""
+        values = values if self.transform is None else self.transform @ values
+        if len(values) == len(self.kept):
+            return values
+        out = np.zeros((len(self.kept), *values.shape[1:]))
+        out[self.kept] = values
+        return out
+
+
+@dataclass(frozen=True)
+class Conditioned:
+    """A problem of full rank with the same fitted values."""
+
+    problem: Problem
+    basis: Basis
+    null: Array  # a column per aliased parameter: a change in the original ones that moves no row
+    gram: Array
+
+    def closest(self, coefficients: Array) -> Array:
+        """The parameters that give the same linear predictors as the original `coefficients`."""
+        fitted = self.gram[:, : coefficients.shape[1]] @ coefficients.T
+        columns = self.problem.parameters.columns
+        parts = [
+            Cholesky.of(self.gram[np.ix_(c, c)]).solve(fitted[c, k]) for k, c in enumerate(columns)
+        ]
+        return np.concatenate(parts)
+
+
+def condition(problem: Problem, weights: Weights = prior_weights) -> Conditioned:
+    """Drop the aliased columns and orthogonalise the weak ones, in each predictor."""
+    old = problem.parameters
+    work = _Workspace(problem.data, weights)
+    done: dict[bytes, _Columns] = {}
+    for own in old.columns:
+        if own.tobytes() not in done:
+            done[own.tobytes()] = work.settle(own)
+    results = [done[own.tobytes()] for own in old.columns]
+    kept = np.concatenate([result.alive for result in results])
+    width = len(work.gram)
+    fixed = None if old.fixed is None else np.pad(old.fixed, ((0, 0), (0, width - old.width)))
+    parameters = Parameters(tuple(r.current[r.alive] for r in results), width, fixed)
+
+    changed = [
+        (span, j, recipe)
+        for span, r in zip(old.spans, results, strict=True)
+        for j, recipe in r.recipes.items()
+    ]
+    recipes = np.eye(len(old))
+    for span, j, recipe in changed:
+        recipes[span, span.start + j] = recipe
+    replaced = any(kept[span.start + j] for span, j, _ in changed)
+    basis = Basis(kept, recipes[np.ix_(kept, kept)] if replaced else None)
+    conditioned = problem.replace(data=work.data, parameters=parameters)
+    return Conditioned(conditioned, basis, recipes[:, ~kept], work.gram)
+
+
+@dataclass
+class _Columns:
+    """One predictor's columns while they are being conditioned."""
+
+    current: Array  # the design column that now stands for each
+    alive: Array
+    lengths: Array  # of the originals
+    recipes: dict[int, Array]  # each replaced column as a combination of the originals
+
+    def combined(self, shares: Array) -> Array:
+        """A combination of the current columns, as one of the originals."""
+        out = shares.copy()
+        out[list(self.recipes)] = 0
+        return out + sum(shares[j] * recipe for j, recipe in self.recipes.items() if shares[j])
+
+    def drop_rounding(self, gram: Array) -> None:
+        for j, recipe in self.recipes.items():
+            noise = ALIASED * self.lengths[j] + COMBINATION_ROUNDING * np.abs(recipe) @ self.lengths
+            self.alive[j] &= np.sqrt(gram[self.current[j], self.current[j]]) > noise
+
+
+class _Workspace:
+    """The data, with the residual columns added so far, and its X'WX."""
+
+    def __init__(self, data: Observations, weights: Weights) -> None:
+        self._weights, self._limit = weights, limit(data)
+        self._adopt(data)
+
+    def _adopt(self, data: Observations) -> None:
+        weights = self._weights
+        self.data = data
+        self.gram = data.sum_squares(lambda rows: rows.design.gram(weights(rows)))
+
+    def settle(self, own: Array) -> _Columns:
+        lengths = np.sqrt(self.gram.diagonal()[own])
+        state = _Columns(own.copy(), lengths > 0, lengths, {})
+        for _ in range(MAX_ROUNDS):
+            alive = np.flatnonzero(state.alive)
+            columns = state.current[alive]
+            weak, shares, left = _weak_columns(self.gram[np.ix_(columns, columns)], self._limit)
+            if not len(weak):
+                break
+            weak = alive[weak]
+            in_design, in_own = (
+                np.zeros((len(weak), len(self.gram))),
+                np.zeros((len(weak), len(own))),
+            )
+            in_design[:, columns] = in_own[:, alive] = shares.T
+            state.recipes |= dict(
+                zip(weak.tolist(), list(map(state.combined, in_own)), strict=True)
+            )
+            gone = left < INVISIBLE
+            if gone.any() and self._vanish(in_design[gone] / lengths[weak[gone], None]):
+                state.alive[weak[gone]] = False
+                weak, in_design = weak[~gone], in_design[~gone]
+            if len(weak):
+                state.current[weak] = len(self.gram) + np.arange(len(weak))
+                self._adopt(self.data.map(lambda rows, b=in_design: _widened(rows, b)))  # type: ignore[misc]
+                state.drop_rounding(self.gram)
+        return state
+
+    def _vanish(self, residuals: Array) -> bool:
+        """Whether all these combinations of columns are zero, from a single pass."""
+        b = np.random.default_rng(0).uniform(1, 2, len(residuals)) @ residuals
+        weights = self._weights
+        return (
+            self.data.sum(lambda rows: weights(rows) @ rows.design.dot(b) ** 2) < JOINTLY_ALIASED**2
+        )
+
+
+def _widened(rows: Rows, combinations: Array) -> Rows:
+    columns = rows.each(lambda block: np.array([block.design.dot(b) for b in combinations]))
+    return rows.replace(design=Joined(rows.design, Dense(columns.T)))
+
+
+def _weak_columns(gram: Array, most: float) -> tuple[Array, Array, Array]:
+    """The columns that earlier ones nearly reproduce.
+
+    Each comes with the combination that is its residual from the earlier strong columns, and the
+    share of its squared length that X'WX shows to be left.
+    """
+    scaled, lengths = equilibrated(gram)
+    strong = _independent(scaled, most**-2)
+    while True:
+        factor = upper_factor(scaled[np.ix_(strong, strong)])
+        assert factor is not None
+        amplified = np.linalg.norm(inverted(factor), axis=0) > most
+        if not amplified.any():
+            break
+        strong[np.flatnonzero(strong)[amplified]] = False
+    weak = np.flatnonzero(~strong)
+    shares = np.zeros((len(gram), len(weak)))
+    if not len(weak):
+        return weak, shares, np.empty(0)
+    projections = solve_triangular(factor, scaled[np.ix_(strong, weak)], trans="T")
+    projections *= np.flatnonzero(strong)[:, None] < weak
+    shares[strong] = -solve_triangular(factor, projections) * lengths[weak] / lengths[strong, None]
+    shares[weak, np.arange(len(weak))] = 1
+    return weak, shares, 1 - (projections**2).sum(axis=0)
+
+
+def _independent(scaled: Array, floor: float) -> Array:
+    """Marks the columns that a Cholesky factorisation in order keeps if it skips small pivots."""
+    factor = upper_factor(scaled)
+    clean = factor is not None and factor.diagonal().min(initial=1) ** 2 >= floor
+    if clean or len(scaled) == 1 or scaled.diagonal().max() < floor:
+        return np.full(len(scaled), clean)
+    half = len(scaled) // 2
+    first = _independent(scaled[:half, :half], floor)
+    rest, kept = scaled[half:, half:], np.flatnonzero(first)
+    if len(kept):
+        explained = solve_triangular(
+            upper_factor(scaled[np.ix_(kept, kept)]), scaled[kept, half:], trans="T"
+        )
+        rest = rest - explained.T @ explained
+    return np.append(first, _independent(rest, floor))

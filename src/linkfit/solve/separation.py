@@ -1,0 +1,122 @@
+"""Separation: a direction along which some rows are fitted ever better and no other row moves.
+
+Newton's own steps say which rows are suspect. The direction must lie in the null space of the
+other rows, which is usually empty or small, and a linear program there decides the rest.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from linkfit.data.table import Array
+from linkfit.design.rows import Rows
+from linkfit.errors import ConvergenceError
+from linkfit.solve.cone import TIE, forced_signs, interior
+from linkfit.solve.problem import Problem
+from linkfit.solve.rank import condition
+
+# A direction is scaled so that it moves no row by more than about 1. A row that it moves by less
+# than this is left where it is, and a row that it moves by more goes to its limit.
+MOVED = 1e-11
+# The null space's entries below this share of their column's largest are rounding.
+NULL_ROUNDING = 1e-9
+NEARLY_PERFECT = 1e-3  # a row with a deviance below this is suspect wherever the step takes it
+MAX_CELLS = 1 << 27  # of the distinct suspect rows in the null space, which are collected: 1 GB
+
+Marker = Callable[[Rows], Array]
+
+
+@dataclass(frozen=True)
+class Escape:
+    """A direction that separates as many rows as any among those suspected."""
+
+    direction: Array  # in the parameters
+    signs: Array  # of each parameter's limit: 0 if it is finite, NaN if it can be either
+    determined: Array  # marks a set of parameters that the remaining rows determine
+    null: Array  # a column per change of the parameters that moves no remaining row
+
+
+def moved_by(problem: Problem, direction: Array) -> Marker:
+    """Marks the rows that go to their limit."""
+    b = problem.parameters.spread(direction)[0]
+    return lambda rows: np.abs(rows.design.dot(b)) > MOVED
+
+
+def find_escape(problem: Problem, beta: Array, step: Array, known: Escape | None) -> Escape | None:
+    """Prove separation, beyond what is `known`, from where a descent that does not settle is going.
+
+    The problem's columns must be independent.
+    """
+    likelihood, parameters = problem.likelihood, problem.parameters
+    coefficients, change = parameters.coefficients(beta), parameters.spread(step)[0]
+    already = known and moved_by(problem, known.direction)
+
+    def suspect(rows: Rows) -> Array:
+        ways = likelihood.escapes(rows.y)
+        perfect = likelihood.deviance(rows.y, rows.eta(coefficients)) < NEARLY_PERFECT
+        marked = (ways * rows.design.dot(change) > 0) | (perfect & (ways != 0))
+        return marked | already(rows) if already else marked
+
+    if not problem.data.sum(lambda rows: int(likelihood.escapes(rows.y).any())):
+        return None
+    found = _among(problem, suspect, step)
+    if found and already:
+        moved = moved_by(problem, found.direction)
+        return (
+            found
+            if problem.data.sum(lambda rows: int((moved(rows) & ~already(rows)).any()))
+            else None
+        )
+    return found
+
+
+def _among(problem: Problem, suspect: Marker, guess: Array) -> Escape | None:
+    for _ in range(len(guess) + 1):
+        others = condition(problem, lambda rows, s=suspect: rows.weighed(1.0) * ~s(rows))  # type: ignore[misc]
+        kept, extent = others.basis.kept, problem.extent
+        if kept.all():
+            return None
+        null = others.null * extent[:, None]
+        largest = np.abs(null).max(axis=0)
+        null = np.where(np.abs(null) > NULL_ROUNDING * largest, null / largest, 0) / extent[:, None]
+        matrix = _signed_rows(problem, null, suspect)
+        if not len(matrix):
+            return None
+        z = interior(matrix, (guess * extent)[~kept] * largest / extent[~kept])
+        if not z.any():
+            return None
+        direction = null @ z / np.abs(null @ z * extent).max()
+        if (matrix @ z > TIE / 2 * np.linalg.norm(matrix, axis=1)).all():
+            signs, free = np.zeros(len(guess)), null.any(axis=1)
+            signs[free] = forced_signs(matrix, null[free], z)
+            return Escape(direction, signs, kept, null)
+        suspect, guess = moved_by(problem, direction), direction
+    return None
+
+
+def _signed_rows(problem: Problem, null: Array, suspect: Marker) -> Array:
+    """The distinct suspect rows in the null space, each signed so that positive is better."""
+    likelihood, columns = problem.likelihood, problem.parameters.columns[0]
+    # Rows are told apart by one random projection, so that only the distinct are written out.
+    probe = problem.parameters.spread(null @ np.random.default_rng(0).uniform(1, 2, null.shape[1]))[
+        0
+    ]
+
+    def distinct(rows: Rows) -> list[Array]:
+        ways = likelihood.escapes(rows.y)
+        keys = ways * rows.design.dot(probe)
+        at = np.flatnonzero((np.abs(keys) > TIE) & suspect(rows))
+        keys, first = np.unique(keys[at].round(11), return_index=True)
+        at = at[first]
+        projected = rows.design.take(at).dense()[:, columns] @ null
+        return [np.column_stack([keys, ways[at, None] * projected])]
+
+    blocks = problem.data.sum(distinct)
+    if sum(block.size for block in blocks) > MAX_CELLS:
+        raise ConvergenceError(
+            "The outcome is separated, in too many rows to examine. Fit a sample to find the "
+            'columns that predict it perfectly, or use method="firth".'
+        )
+    stacked = np.concatenate(blocks)
+    return stacked[np.unique(stacked[:, 0], return_index=True)[1], 1:]

@@ -1,0 +1,115 @@
+"""What solving gives."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from linkfit.data.table import Array
+from linkfit.design.rows import Rows
+from linkfit.likelihood.base import Derivatives, Etas, Likelihood
+from linkfit.solve.problem import Parameters, Problem
+from linkfit.solve.rank import Basis
+
+
+@dataclass(frozen=True)
+class Limit:
+    """Separation, in the parameters of the problem as it was posed."""
+
+    direction: Array
+    signs: Array  # of each parameter's limit: 0 if it is finite, NaN if it can be either
+    rows: int
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A solution without its data: what a function that is sent to the rows may hold."""
+
+    likelihood: Likelihood
+    parameters: Parameters
+    coefficients: Array
+
+    def eta(self, rows: Rows) -> list[Array]:
+        return rows.eta(self.coefficients)
+
+    def derivatives(self, rows: Rows) -> Derivatives:
+        return self.likelihood.derivatives(rows.y, self.eta(rows))
+
+    def scores(self, rows: Rows) -> list[Array]:
+        """Each predictor's score in one copy of each row, up to sign."""
+        return [rows.weighted(gradient) for gradient in self.derivatives(rows).gradient]
+
+
+@dataclass(frozen=True)
+class Solution:
+    """A verified optimum.
+
+    `problem` is the one that was solved: of full rank, well conditioned, and without separated
+    rows. `beta` and `root` are in its parameters, and `basis` maps them to those of `posed`.
+    """
+
+    posed: Problem
+    problem: Problem
+    basis: Basis
+    beta: Array
+    root: Array  # L, with L L' the inverse of the information
+    deviance: float
+    pearson: float
+    iterations: int
+    aliased: Array  # marks the posed parameters that no rows could determine
+    limit: Limit | None = None
+    boundary: int = 0  # rows whose mean is at the end of its range
+    absorbed: int = 0  # degrees of freedom taken by effects that are not among the parameters
+
+    @property
+    def posed_beta(self) -> Array:
+        """The posed parameters: 0 where aliased, and under separation the finite part."""
+        return self.basis.original(self.beta)
+
+    @cached_property
+    def estimate(self) -> Estimate:
+        """For the rows of `problem`."""
+        parameters = self.problem.parameters
+        return Estimate(self.problem.likelihood, parameters, parameters.coefficients(self.beta))
+
+    @property
+    def df_resid(self) -> float:
+        return self.problem.data.census.nobs - len(self.beta) - self.absorbed
+
+    @property
+    def dispersion(self) -> float:
+        """The family's own, or Pearson's estimate."""
+        fixed = self.problem.likelihood.dispersion
+        return fixed or (self.pearson / self.df_resid if self.df_resid > 0 else np.nan)
+
+    def total(self, values: Callable[[Array, Array, Array], Array]) -> Any:
+        """The sum over the rows of `values(y, mu, weight)`."""
+        likelihood = self.problem.likelihood
+
+        def each(rows: Rows, eta: Etas) -> Array:
+            return values(rows.y, likelihood.mean(eta), _weight(rows))
+
+        return self.problem.sum(self.beta, each)
+
+    @cached_property
+    def likelihood_dispersion(self) -> float:
+        likelihood, nobs = self.problem.likelihood, self.problem.data.census.nobs
+        return likelihood.likelihood_dispersion(self.deviance, nobs, self.total) if nobs else 1.0
+
+    @cached_property
+    def loglik(self) -> float:
+        """With all constants. A separated row has probability 1."""
+        likelihood, dispersion = self.problem.likelihood, self.likelihood_dispersion
+        if not dispersion:
+            return np.inf
+
+        def peak(rows: Rows) -> float:
+            return rows.counted(likelihood.log_peak(rows.y, _weight(rows), rows.trials, dispersion))
+
+        return float(self.problem.data.sum(peak) - self.deviance / (2 * dispersion))
+
+
+def _weight(rows: Rows) -> Array:
+    return np.ones(len(rows)) if rows.weight is None else rows.weight

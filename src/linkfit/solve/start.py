@@ -1,0 +1,89 @@
+"""Where Newton's method starts: the best constant, and for large data the fit to a sample."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from linkfit.data.table import Array
+from linkfit.design.rows import Observations, Rows
+from linkfit.likelihood.base import Start
+from linkfit.solve.cholesky import Cholesky
+from linkfit.solve.newton import Order, newton
+from linkfit.solve.penalty import Ridge
+from linkfit.solve.problem import Problem
+from linkfit.solve.rank import LOOSE
+
+# A sample is this share of the rows, within these bounds, and at least so many per parameter.
+SAMPLE_SHARE = 1 / 20
+SAMPLE_ROWS = 4096, 1 << 18
+ROWS_PER_PARAMETER = 20
+PILOT_TOLERANCE = 3e-2  # about the sample's own error
+
+
+def sample_of(problem: Problem) -> Observations | None:
+    """A sample that is much smaller than the data, if a useful one is."""
+    rows = problem.data.census.rows
+    wanted = int(np.clip(rows * SAMPLE_SHARE, *SAMPLE_ROWS))
+    wanted = max(wanted, ROWS_PER_PARAMETER * len(problem.parameters))
+    return problem.data.sample(wanted) if 6 * wanted <= rows else None
+
+
+def constants(problem: Problem) -> Start:
+    """The likelihood's own start, which allows for the offset."""
+    fixed = problem.parameters.fixed
+
+    def average(values: Callable[[Array, Any], Array]) -> Any:
+        def total(rows: Rows) -> Any:
+            offset = rows.offset if fixed is None else rows.eta(fixed[:1])[0]
+            each, mass = values(rows.y, 0.0 if offset is None else offset), rows.mass
+            return each.sum(axis=-1) if mass is None else each @ mass
+
+        return problem.data.sum(total) / problem.data.census.mass
+
+    return problem.likelihood.start(average)
+
+
+def from_constants(problem: Problem, start: Start) -> Array:
+    """The parameters that come nearest to the starting constants."""
+    parts = []
+    for own, constant in zip(problem.parameters.columns, start.constants, strict=True):
+        if len(own) and own[0] == 0:
+            parts.append(np.append(constant, np.zeros(len(own) - 1)))
+        elif len(own) and constant:  # the columns may span a constant, as all of a factor's do
+            gram = problem.data.sum_squares(lambda rows: rows.design.gram(rows.weighed(1.0)))
+            damped = gram[np.ix_(own, own)] + np.diag(1e-9 * gram.diagonal()[own])
+            parts.append(Cholesky.of(damped).solve(constant * gram[own, 0]))
+        else:
+            parts.append(np.zeros(len(own)))
+    return np.concatenate(parts)
+
+
+@dataclass(frozen=True)
+class Pilot:
+    """The fit to a sample. It has a model only if its columns are independent."""
+
+    beta: Array
+    model: Cholesky | None
+
+
+def pilot(problem: Problem, sample: Observations, beta: Array) -> Pilot:
+    """Fit the sample. One imaginary row holds each parameter that it hardly sees, or misses."""
+    small = problem.replace(data=sample)
+    first = small.at(beta, Order.INFORMATION)
+    if not first.valid:
+        return Pilot(beta, None)
+    squares, extent = np.abs(first.information.diagonal()), problem.extent
+    if not squares.any():
+        return Pilot(beta, None)
+    typical = np.max(squares / np.where(extent > 0, extent, np.inf) ** 2)
+    strength = (extent * np.sqrt(typical) - np.sqrt(squares)) ** 2 / sample.census.rows
+    objective = Ridge(small, strength + (extent == 0), beta)
+    found = newton(objective, objective.applied(first), None, PILOT_TOLERANCE, patience=8)
+    independent = Cholesky.of(first.information).amplification <= LOOSE
+    if not (independent and found.converged and isinstance(found.information, Cholesky)):
+        return Pilot(found.beta, None)
+    scale = np.sqrt(problem.data.census.mass / sample.census.mass)
+    factor, lengths = found.information.factor, found.information.lengths
+    return Pilot(found.beta, Cholesky(factor, lengths * scale, True))
