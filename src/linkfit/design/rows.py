@@ -150,6 +150,14 @@ class Observations:
         """The rows for which `wanted(block)` is true."""
         return self.map(lambda rows: rows.take(np.flatnonzero(rows.each(wanted))))
 
+    def without(self, marked: Callable[[Rows], Array]) -> "Observations":
+        """The data with weight zero where `marked(block)` is true, which copies no columns."""
+
+        def muted(rows: Rows) -> Rows:
+            return rows.replace(weight=rows.weighted(1.0 - rows.each(marked)))
+
+        return Observations(self.parts.map(muted))
+
     def sample(self, wanted: int) -> "Observations":
         """About `wanted` rows from all over the data."""
         share = wanted / self.census.rows

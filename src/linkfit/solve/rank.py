@@ -6,7 +6,6 @@ accuracy of a QR factorisation (Giraud et al., 2005) and leaves every other colu
 whose residual is only rounding is aliased: as in R, it is the later one.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -30,12 +29,6 @@ ALIASED, COMBINATION_ROUNDING = 1e-12, 1e-15
 INVISIBLE = 1e-12
 JOINTLY_ALIASED = 2e-11  # the same test of many such residuals at once, by a random combination
 MAX_ROUNDS = 12
-
-Weights = Callable[[Rows], Array]
-
-
-def prior_weights(rows: Rows) -> Array:
-    return rows.weighed(1.0)
 
 
 def limit(data: Observations) -> float:
@@ -79,10 +72,10 @@ class Conditioned:
         return np.concatenate(parts)
 
 
-def condition(problem: Problem, weights: Weights = prior_weights) -> Conditioned:
+def condition(problem: Problem) -> Conditioned:
     """Drop the aliased columns and orthogonalise the weak ones, in each predictor."""
     old = problem.parameters
-    work = _Workspace(problem.data, weights)
+    work = _Workspace(problem.data)
     done: dict[bytes, _Columns] = {}
     for own in old.columns:
         if own.tobytes() not in done:
@@ -131,14 +124,13 @@ class _Columns:
 class _Workspace:
     """The data, with the residual columns added so far, and its X'WX."""
 
-    def __init__(self, data: Observations, weights: Weights) -> None:
-        self._weights, self._limit = weights, limit(data)
+    def __init__(self, data: Observations) -> None:
+        self._limit = limit(data)
         self._adopt(data)
 
     def _adopt(self, data: Observations) -> None:
-        weights = self._weights
         self.data = data
-        self.gram = data.sum_squares(lambda rows: rows.design.gram(weights(rows)))
+        self.gram = data.sum_squares(lambda rows: rows.design.gram(rows.weighed(1.0)))
 
     def settle(self, own: Array) -> _Columns:
         lengths = np.sqrt(self.gram.diagonal()[own])
@@ -171,9 +163,9 @@ class _Workspace:
     def _vanish(self, residuals: Array) -> bool:
         """Whether all these combinations of columns are zero, from a single pass."""
         b = np.random.default_rng(0).uniform(1, 2, len(residuals)) @ residuals
-        weights = self._weights
         return (
-            self.data.sum(lambda rows: weights(rows) @ rows.design.dot(b) ** 2) < JOINTLY_ALIASED**2
+            self.data.sum(lambda rows: rows.weighed(1.0) @ rows.design.dot(b) ** 2)
+            < JOINTLY_ALIASED**2
         )
 
 

@@ -73,7 +73,7 @@ def find_escape(problem: Problem, beta: Array, step: Array, known: Escape | None
 
 def _among(problem: Problem, suspect: Marker, guess: Array) -> Escape | None:
     for _ in range(len(guess) + 1):
-        others = condition(problem, lambda rows, s=suspect: rows.weighed(1.0) * ~s(rows))  # type: ignore[misc]
+        others = condition(problem.replace(data=problem.data.without(suspect)))
         kept, extent = others.basis.kept, problem.extent
         if kept.all():
             return None
