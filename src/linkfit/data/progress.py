@@ -1,0 +1,55 @@
+"""A progress bar for long work. It appears only after a wait, and only where someone is looking."""
+
+import sys
+import time
+from collections.abc import Iterable, Iterator, Sized
+from typing import Any, Self, TypeVar
+
+T = TypeVar("T")
+
+# Seconds before a bar appears: quicker work would only flicker, and never imports tqdm.
+PATIENCE = 1.5
+
+
+class Progress:
+    """Counts finished steps, out of `total` if that is known. Use it in a `with` block."""
+
+    def __init__(self, label: str, total: int | None = None, unit: str = "step") -> None:
+        self._options = {"desc": label, "total": total, "unit": unit}
+        self._due = time.monotonic() + PATIENCE
+        self._done = 0
+        self._bar: Any = None
+
+    def advance(self, steps: int = 1) -> None:
+        """Count `steps` more as finished."""
+        self._done += steps
+        if self._bar is not None:
+            self._bar.update(steps)
+        elif time.monotonic() >= self._due and _watched():
+            from tqdm.auto import tqdm
+
+            self._bar = tqdm(initial=self._done, leave=False, **self._options)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._bar is not None:
+            self._bar.close()
+
+
+def tracked(
+    items: Iterable[T], label: str, total: int | None = None, unit: str = "step"
+) -> Iterator[T]:
+    """Yield `items`, and count each as a step once the caller has finished with it."""
+    if total is None and isinstance(items, Sized):
+        total = len(items)
+    with Progress(label, total, unit) as progress:
+        for item in items:
+            yield item
+            progress.advance()
+
+
+def _watched() -> bool:
+    """Whether standard error is a terminal or a notebook, and so not a log."""
+    return "ipykernel" in sys.modules or bool(sys.stderr and sys.stderr.isatty())
