@@ -8,7 +8,7 @@ from dataclasses import dataclass
 WIDTH = 99
 
 
-def _printable(text: str) -> str:
+def printable(text: str) -> str:
     """Users' names, with nothing in them that a terminal would act on."""
     return text if text.isprintable() else "".join(c if c.isprintable() else " " for c in text)
 
@@ -36,7 +36,7 @@ class Sheet:
         return text in str(self)
 
     def _table(self) -> list[str]:
-        rows = [[_printable(cell) for cell in row] for row in (self.header, *self.rows)]
+        rows = [[printable(cell) for cell in row] for row in (self.header, *self.rows)]
         widths = [max(map(len, cells)) for cells in zip(*rows, strict=True)]
         room = max(min(widths[0], WIDTH - sum(widths[1:]) - 2 * len(widths[1:])), 0)
         lines = []
@@ -75,7 +75,7 @@ class Sheet:
 def _wrapped(lead: str, text: str) -> list[str]:
     indent = " " * len(lead)
     return textwrap.wrap(
-        _printable(text),
+        printable(text),
         WIDTH,
         initial_indent=lead,
         subsequent_indent=indent,

@@ -1,0 +1,1 @@
+"""Figures. Only `style` imports Matplotlib, so import these modules when a plot is asked for."""
