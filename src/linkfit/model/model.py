@@ -18,6 +18,7 @@ from linkfit.errors import InputError, choose, plural, warn
 from linkfit.formula.evaluate import evaluate
 from linkfit.formula.variables import Factor
 from linkfit.likelihood.base import Likelihood
+from linkfit.model.absorbed import EffectValues
 from linkfit.model.roles import Roles
 from linkfit.model.screen import any_of, flag_infinite, flag_undefined, missing_by_column
 from linkfit.model.structure import Structure
@@ -72,6 +73,7 @@ class Model:
     coefficients: Array  # a row per predictor, a column per design column; 0 where aliased
     direction: Array | None = None
     smearing: float | None = None  # Duan's factor, for a logarithmic response
+    effects: tuple[EffectValues, ...] = ()  # one for each of `structure.absorbed`
 
     def open(self, new: Any, **keywords: Any) -> tuple[Source, Roles]:
         """The source of new data, with the roles that prediction reads."""

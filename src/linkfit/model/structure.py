@@ -13,6 +13,7 @@ from linkfit.formula.evaluate import canonical, numbers
 from linkfit.formula.terms import INTERCEPT, Layout
 from linkfit.formula.tree import Call, Expression, columns_of
 from linkfit.formula.variables import Factor
+from linkfit.model.absorbed import Effect
 from linkfit.model.roles import Roles
 from linkfit.solve.problem import Parameters
 
@@ -69,6 +70,7 @@ class Structure:
     offsets: tuple[Expression, ...] = ()  # the formula's own; `roles` has the keywords'
     roles: Roles = field(default_factory=Roles)
     positional: tuple[str, ...] | None = None  # the columns of X, if it was not given by a formula
+    absorbed: tuple[Effect, ...] = ()  # the effects after `|`, which take the place of the constant
 
     @cached_property
     def parameters(self) -> Parameters:
@@ -90,8 +92,9 @@ class Structure:
 
     @cached_property
     def inputs(self) -> list[str]:
-        """The columns that the terms and the formula's offsets read."""
-        parts = itertools.chain((v.expression for v in self.layout.variables), self.offsets)
+        """The columns that the terms, the absorbed effects and the formula's offsets read."""
+        variables = itertools.chain(self.layout.variables, *(e.factors for e in self.absorbed))
+        parts = itertools.chain((v.expression for v in variables), self.offsets)
         return list(dict.fromkeys(name for part in parts for name in columns_of(part)))
 
     @property

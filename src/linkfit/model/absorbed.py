@@ -1,0 +1,121 @@
+"""Absorbed effects as plain data: their levels, their values, and their share of a prediction."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from linkfit.data.faults import Inspection
+from linkfit.data.table import Array, Table
+from linkfit.formula.evaluate import evaluate
+from linkfit.formula.variables import Factor
+
+# A row's slack is of order 1 if its effects are not identified, and the solver's error if they are.
+SLACK = 1e-5
+
+
+@dataclass(frozen=True, eq=False)
+class Effect:
+    """An effect after `|`. Its levels are the combinations of its factors' levels that occur."""
+
+    factors: tuple[Factor, ...]
+    cells: Array  # a row per factor, a column per level: the factor's code. Columns are sorted
+
+    @property
+    def label(self) -> str:
+        return "^".join(factor.label for factor in self.factors)
+
+    @property
+    def count(self) -> int:
+        return self.cells.shape[1]
+
+    @cached_property
+    def index(self) -> pd.Index:
+        """The levels, as users know them."""
+        parts = [
+            pd.Index(factor.levels, name=factor.label, tupleize_cols=False).take(codes)
+            for factor, codes in zip(self.factors, self.cells, strict=True)
+        ]
+        return parts[0] if len(parts) == 1 else pd.MultiIndex.from_arrays(parts)
+
+    def codes(self, table: Table) -> Array:
+        """Each row's level: -1 where it is missing or unseen."""
+        own = [factor.codes(table) for factor in self.factors]
+        if len(own) == 1:
+            return own[0]
+        known, keys = joint_keys(self.factors, list(self.cells)), joint_keys(self.factors, own)
+        return pd.Index(known).get_indexer(keys)
+
+
+def joint_keys(factors: Sequence[Factor], codes: Sequence[Array]) -> Array:
+    """One integer for each combination of codes, in their order. A code may be -1."""
+    sizes = [len(factor.levels) + 1 for factor in factors]
+    keys = np.zeros(len(codes[0]), np.int64 if math.prod(sizes) < 1 << 63 else object)
+    for size, own in zip(sizes, codes, strict=True):
+        keys = keys * size + own + 1
+    return keys
+
+
+@dataclass(frozen=True, eq=False)
+class EffectValues:
+    """An effect's numbers, one per level.
+
+    A row's linear predictor gains the sum of its levels' `values`. That sum is identified only if
+    the sum of their `slack` is within `SLACK` of zero. Under separation the sum of their
+    `direction` adds to the product with the model's own direction.
+    """
+
+    values: Array  # NaN for a level whose rows were all dropped
+    slack: Array  # a random change of the effects that moves no fitted row
+    direction: Array | None = None
+
+
+class Share(NamedTuple):
+    """What the effects add to each row's linear predictor and to its separating direction."""
+
+    eta: Array  # NaN where a level is missing, unseen or undetermined
+    moved: Array
+    undetermined: Array  # marks the rows with known levels, whose sum the fit does not determine
+
+
+def share(
+    effects: Sequence[Effect],
+    numbers: Sequence[EffectValues],
+    table: Table,
+    unseen: str,
+    inspection: Inspection,
+) -> Share:
+    """The effects in a table's rows. The "base" level is the first that was fitted."""
+    eta, slack, moved = np.zeros((3, table.rows))
+    blank = np.zeros(table.rows, bool)
+    for effect, own in zip(effects, numbers, strict=True):
+        codes = effect.codes(table)
+        if len(codes) and codes.min() < 0:
+            new = _unseen(effect, codes, table, inspection if unseen == "raise" else None)
+            if unseen == "base":
+                codes = np.where(new, np.isnan(own.values).argmin(), codes)
+            blank |= codes < 0
+        eta += own.values.take(codes)
+        slack += own.slack.take(codes)
+        if own.direction is not None:
+            moved += own.direction.take(codes)
+    undetermined = (np.isnan(eta) | (np.abs(slack) > SLACK)) & ~blank
+    eta[blank | undetermined] = np.nan
+    return Share(eta, moved, undetermined)
+
+
+def _unseen(effect: Effect, codes: Array, table: Table, inspection: Inspection | None) -> Array:
+    columns = [evaluate(factor.expression, table).labels for factor in effect.factors]
+    new = (codes < 0) & np.all([column.codes >= 0 for column in columns], axis=0)
+    if inspection:
+        inspection.flag(
+            new,
+            columns[0] if len(columns) == 1 else None,
+            f"The absorbed effect {effect.label} has a level that the fit never saw",
+            "Pass unseen='nan' or unseen='base'.",
+        )
+    return new
