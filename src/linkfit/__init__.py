@@ -6,6 +6,7 @@ from linkfit.errors import ConvergenceError, InputError, LinkfitWarning
 from linkfit.fit import Fit
 from linkfit.likelihood.family import Family
 from linkfit.likelihood.links import Link
+from linkfit.present.tables.coefficients import coefficient_table
 
 __version__ = "0.1.0"
 
@@ -17,6 +18,7 @@ __all__ = [
     "InputError",
     "Link",
     "LinkfitWarning",
+    "coefficient_table",
     "glm",
     "glm_xy",
 ]

@@ -2,6 +2,8 @@
 
 import math
 
+EXTRA_DECIMALS = 4  # at most, to tell a narrow interval from its estimate
+
 
 def significant(value: float, digits: int = 4) -> str:
     """So many significant digits, in plain notation unless the number is huge or tiny."""
@@ -16,21 +18,29 @@ def significant(value: float, digits: int = 4) -> str:
 
 
 def column(values: list[float], digits: int = 3) -> list[str]:
-    """Numbers with one count of decimals, enough for the typical one to show `digits` digits.
+    """Numbers with at least `digits` significant digits, padded to line up on the decimal point.
 
-    A number for which that would show fewer than two, or far too many, gets its own.
+    All get the decimals that suit the typical one, and small ones get more.
     """
     sizes = sorted(abs(value) for value in values if math.isfinite(value) and value)
-    typical = math.floor(math.log10(sizes[len(sizes) // 2])) if sizes else 0
-    decimals = min(max(digits - 1 - typical, 2 if typical < 3 else 0), 6)
-    return [
-        f"{value:,.{decimals}f}"
-        if 10.0 ** (1 - decimals) <= abs(value) < 10.0 ** (9 - decimals)
-        else significant(
-            value, 2 if abs(value) < 1 and value and math.log10(abs(value)) > -4 else digits + 1
-        )
-        for value in values
-    ]
+    typical = sizes[len(sizes) // 2] if sizes else 1
+    decimals = 0 if typical >= 1000 else 2 if typical >= 10 else digits
+    least = 10.0 ** (digits - 1 - decimals)
+    return aligned(
+        [
+            f"{value:,.{decimals}f}"
+            if least <= abs(value) < 10.0 ** (9 - decimals)
+            else significant(value, digits + (not 1e-4 <= abs(value) < 1e9))
+            for value in values
+        ]
+    )
+
+
+def aligned(numbers: list[str]) -> list[str]:
+    """Padded on the right, so that flush right their decimal points are in line."""
+    tails = [len(number.lstrip("-0123456789,")) for number in numbers]
+    longest = max(tails, default=0)
+    return [x and x + " " * (longest - tail) for x, tail in zip(numbers, tails, strict=True)]
 
 
 def p_value(p: float) -> str:
@@ -40,3 +50,24 @@ def p_value(p: float) -> str:
 def count(number: float, noun: str) -> str:
     """'1 row', '8,645 rows'."""
     return f"{number:,.0f} {noun}{'' if number == 1 else 's'}"
+
+
+def alike(estimate: float, *others: float, digits: int = 3, ratio: bool = False) -> list[str]:
+    """An estimate and its limits or error, with as many decimals as it takes to tell them apart.
+
+    The largest shows `digits` digits. Ratios are read against 1, and each shows at least two.
+    """
+    values = estimate, *others
+    finite = [value for value in values if math.isfinite(value)]
+    size = max(estimate, 1) if ratio else max(map(abs, finite), default=0)
+    if not 1e-4 <= size < 1e9:
+        return [significant(value, digits) for value in values]
+    decimals = max(digits - 1 - math.floor(math.log10(size)), 0)
+    marks = {*finite, 1.0} if ratio and len(others) == 2 else set(finite)
+    for _ in range(EXTRA_DECIMALS):
+        decimals += len({round(value, decimals) for value in marks}) < len(marks)
+    least = 10.0 ** (1 - decimals) if ratio else 0.5 * 10.0**-decimals
+    return [
+        f"{value:,.{decimals}f}" if least <= abs(value) < 1e9 else significant(value, 2)
+        for value in values
+    ]

@@ -6,6 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 WIDTH = 99
+LEAST_ROOM = 12  # characters that the numbers leave for the rows' names
+# The last two keep a notebook from reading dollar signs in names as mathematics.
+HTML_CLASSES = "linkfit tex2jax_ignore mathjax_ignore"
+_NUMBER_STYLE = "text-align:right;white-space:nowrap;font-variant-numeric:tabular-nums"
 
 
 def printable(text: str) -> str:
@@ -25,8 +29,8 @@ class Sheet:
     notes: Sequence[str] = ()
 
     def __str__(self) -> str:
-        notes = [line for note in self.notes for line in _wrapped("* ", note)]
-        heading = [*_wrapped("", self.title), *_pairs(self.facts)]
+        notes = [line for note in self.notes for line in wrapped("* ", note)]
+        heading = [*wrapped("", self.title), *_pairs(self.facts)]
         sections = heading, self._table(), _pairs(self.statistics), notes
         return "\n\n".join("\n".join(lines) for lines in sections if lines)
 
@@ -36,18 +40,17 @@ class Sheet:
         return text in str(self)
 
     def _table(self) -> list[str]:
+        """Columns that do not fit beside the others continue below them."""
         rows = [[printable(cell) for cell in row] for row in (self.header, *self.rows)]
-        widths = [max(map(len, cells)) for cells in zip(*rows, strict=True)]
-        room = max(min(widths[0], WIDTH - sum(widths[1:]) - 2 * len(widths[1:])), 0)
-        lines = []
-        for name, *cells in rows:
-            if len(name) > room:  # a long name stands whole, on a line of its own
-                lines += _wrapped("", name)
-                name = ""
-            padded = (cell.rjust(width) for cell, width in zip(cells, widths[1:], strict=True))
-            lines.append("  ".join([name.ljust(room), *padded]).rstrip())
-        lines.insert(1, "-" * max(map(len, lines)))
-        return lines
+        names, *columns = zip(*rows, strict=True)
+        blocks, used = [[""] * len(rows)], 0
+        for cells in columns:
+            width = max(map(len, cells)) + 2
+            if used and used + width > WIDTH - min(max(map(len, names)), LEAST_ROOM):
+                blocks, used = [*blocks, [""] * len(rows)], 0
+            blocks[-1] = [a + b.rjust(width) for a, b in zip(blocks[-1], cells, strict=True)]
+            used += width
+        return [line for block in blocks for line in ("", *_named(names, block))][1:]
 
     def _repr_html_(self) -> str:
         escape = html.escape
@@ -58,21 +61,33 @@ class Sheet:
 
         def row(cells: Sequence[str], tag: str) -> str:
             name = f'<th style="text-align:left">{escape(cells[0])}</th>'
-            rest = (f'<{tag} style="text-align:right">{escape(c)}</{tag}>' for c in cells[1:])
+            # Spaces as wide as digits keep the decimal points in line.
+            padded = (escape(c.rstrip().ljust(len(c), "\N{FIGURE SPACE}")) for c in cells[1:])
+            rest = (f'<{tag} style="{_NUMBER_STYLE}">{cell}</{tag}>' for cell in padded)
             return f"<tr>{name}{''.join(rest)}</tr>"
 
         body = "".join(row(cells, "td") for cells in self.rows)
         notes = "".join(f"<li>{escape(note)}</li>" for note in self.notes)
         return (
-            # The classes keep a notebook from reading dollar signs in names as mathematics.
-            f'<div class="linkfit tex2jax_ignore mathjax_ignore"><h3>{escape(self.title)}</h3>'
+            f'<div class="{HTML_CLASSES}"><h3>{escape(self.title)}</h3>'
             f'{pairs(self.facts)}<div style="overflow-x:auto"><table>'
             f"<thead>{row(self.header, 'th')}</thead><tbody>{body}</tbody></table></div>"
             f"{pairs(self.statistics)}{f'<ul>{notes}</ul>' if notes else ''}</div>"
         )
 
 
-def _wrapped(lead: str, text: str) -> list[str]:
+def _named(names: Sequence[str], block: Sequence[str]) -> list[str]:
+    room = max(min(max(map(len, names)), WIDTH - len(block[0])), 0)
+    lines = []
+    for name, cells in zip(names, block, strict=True):
+        if len(name) > room:  # a long name stands whole, on a line of its own
+            lines += wrapped("", name)
+        lines.append(((name if len(name) <= room else "").ljust(room) + cells).rstrip())
+    lines.insert(1, "-" * min(room + len(block[0]), WIDTH))
+    return lines
+
+
+def wrapped(lead: str, text: str) -> list[str]:
     indent = " " * len(lead)
     return textwrap.wrap(
         printable(text),
@@ -85,4 +100,4 @@ def _wrapped(lead: str, text: str) -> list[str]:
 
 def _pairs(items: Sequence[tuple[str, str]]) -> list[str]:
     width = max((len(key) for key, _ in items), default=0) + 2
-    return [line for key, value in items for line in _wrapped(f"{key}:".ljust(width), value)]
+    return [line for key, value in items for line in wrapped(f"{key}:".ljust(width), value)]

@@ -12,7 +12,7 @@ from linkfit.inference.cautions import cautions
 from linkfit.inference.wald import coefficient_table
 from linkfit.model.result import Result
 from linkfit.model.roles import MULTIPLIERS, array_name
-from linkfit.present.numbers import column, count, p_value, significant
+from linkfit.present.numbers import aligned, column, count, p_value, significant
 from linkfit.present.sheet import Sheet
 
 # Overdispersion is serious if it makes standard errors a fifth too small, and is no fluke.
@@ -49,7 +49,7 @@ def _facts(result: Result) -> Iterator[tuple[str, str]]:
             yield role.capitalize(), "given as values" if name == array_name(role) else name
     if references := _references(result):
         yield "Reference", listing(references, 30)
-    yield "Errors", _errors(result)
+    yield "Errors", errors_in_words(result)
 
 
 def _references(result: Result) -> list[str]:
@@ -63,7 +63,7 @@ def _references(result: Result) -> list[str]:
     ]
 
 
-def _errors(result: Result) -> str:
+def errors_in_words(result: Result) -> str:
     covariance = result.covariance
     rule = f"; small-sample factor {covariance.rule}" if covariance.rule else ""
     if covariance.clusters:
@@ -84,9 +84,9 @@ def _coefficients(result: Result, level: float) -> tuple[list[str], list[list[st
     }
     if ratio := result.likelihood.ratio:
         table = coefficient_table(result, level, True)
-        columns[ratio] = [significant(x) for x in table.estimate]
+        columns[ratio] = aligned([significant(x) for x in table.estimate])
     ends = [
-        list(map(significant, end)) if ratio else column(end.tolist())
+        list(map(significant, end)) if ratio else [x.strip() for x in column(end.tolist())]
         for end in (table.lower, table.upper)
     ]
     width = max(map(len, ends[1]))

@@ -1,0 +1,56 @@
+"""A fit's coefficients as a reader meets them: by term, with every level of each factor."""
+
+import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from linkfit.formula.variables import Factor
+from linkfit.inference import wald
+from linkfit.model.result import Result
+from linkfit.present.naming import factor_name, reading_order
+
+
+class Estimate(NamedTuple):
+    """A coefficient, or one level of a factor that is a term by itself."""
+
+    term: str
+    level: str | None
+    value: float
+    se: float
+    p: float
+    lower: float
+    upper: float
+    remark: str = ""  # why it has no number of its own
+    constant: bool = False
+
+
+def estimates(result: Result, level: float, exponentiate: bool) -> Iterator[Estimate]:
+    """In the order of the coefficients, with a factor's levels in reading order."""
+    factors = wald.main_factors(result)
+    starts = {int(places[0]): name for name, (_, places) in factors.items()}
+    covered = {j for _, places in factors.values() for j in places.tolist()}
+    constants = np.concatenate(result.structure.parameters.columns) == 0
+    separated = result.separation.coefficients if result.separation else ()
+    for j, row in enumerate(wald.coefficient_table(result, level, exponentiate).itertuples()):
+        if j in starts:
+            (factor, reduced), places = factors[starts[j]]
+            assert isinstance(factor, Factor)
+            term = starts[j].removesuffix(factor.label) + factor_name(factor)
+            rows = list(wald.level_table(result, starts[j], level, exponentiate).itertuples())
+            lost = [result.structure.names[k] in separated for k in places]
+            for i in reading_order(factor.levels):
+                base = reduced and i == factor.base
+                own = any(lost) if base else lost[i - (reduced and i > factor.base)]
+                found = _estimate(term, str(factor.levels[i]), rows[i], own)
+                reference = base and factor.coding == "treatment"
+                yield found._replace(remark="reference") if reference else found
+        elif j not in covered:
+            found = _estimate(row.Index, None, row, row.Index in separated)
+            yield found._replace(constant=bool(constants[j]))
+
+
+def _estimate(term: str, level: str | None, row: Any, separated: bool) -> Estimate:
+    remark = "separated" if separated else "aliased" if math.isnan(row.estimate) else ""
+    return Estimate(term, level, row.estimate, row.se, row.p, row.lower, row.upper, remark)

@@ -1,0 +1,1 @@
+"""Tables for papers: what their cells say, and how each format writes them."""

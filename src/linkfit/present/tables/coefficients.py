@@ -1,0 +1,201 @@
+"""The coefficients of several fits, lined up by name."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from linkfit.errors import InputError, choose, listing, unknown
+from linkfit.inference import wald
+from linkfit.model.result import Result
+from linkfit.present.estimates import Estimate, estimates
+from linkfit.present.numbers import alike, p_value
+from linkfit.present.summary import errors_in_words
+from linkfit.present.tables.formats import Cell, CoefficientTable, Row
+
+Column = Sequence[Result]  # one fit, or several that each have their own terms
+
+
+class Key(NamedTuple):
+    """What a row is: a term, and the level if that is a factor. Constants come last."""
+
+    term: str
+    level: str | None
+    constant: bool
+
+
+@dataclass(frozen=True)
+class Options:
+    level: float
+    exponentiate: bool | None
+    uncertainty: str
+    p: bool
+    digits: int
+
+    def __post_init__(self) -> None:
+        choose("setting of uncertainty= called", self.uncertainty, ("interval", "se"))
+        wald.critical(self.level, math.inf)
+        if not isinstance(self.digits, int) or not 1 <= self.digits <= 15:
+            raise InputError(f"digits must be a whole number from 1 to 15, not {self.digits!r}.")
+
+    def as_ratios(self, result: Result) -> bool:
+        return bool(result.likelihood.ratio if self.exponentiate is None else self.exponentiate)
+
+
+def coefficient_table(
+    *fits: Any,
+    names: Sequence[str] | None = None,
+    terms: Sequence[str] | None = None,
+    labels: Mapping[Any, str] | None = None,
+    level: float = 0.95,
+    exponentiate: bool | None = None,
+    uncertainty: str = "interval",
+    p: bool = False,
+    digits: int = 3,
+) -> CoefficientTable:
+    """The table for a paper: a column for each fit, with reference rows and intervals.
+
+    A list of fits with different terms, such as crude ones, shares one column. `names` heads the
+    columns, `terms` picks and orders the rows, and `labels` renames terms and levels. Estimates
+    are ratios where the link makes them so, unless `exponentiate` says otherwise. `uncertainty`
+    is "interval" or "se", and `p` adds p-values. The result prints as text, and has `to_markdown`,
+    `to_html` and `to_latex`.
+    """
+    options = Options(level, exponentiate, uncertainty, p, digits)
+    if len(fits) == 1 and isinstance(fits[0], list | tuple):
+        fits = tuple(fits[0])
+    columns = [_column(entry) for entry in fits or [None]]
+    names = [f"({j + 1})" for j in range(len(columns))] if names is None else names
+    if isinstance(names, str) or len(names) != len(columns):
+        raise InputError(f"names= must be a list with a name for each of {len(columns)} columns.")
+    names = list(map(str, names))
+    cells = [_cells(column, options) for column in columns]
+    return CoefficientTable(
+        names,
+        [_measure(column, options) for column in columns],
+        list(_rows(cells, terms, {str(key): str(text) for key, text in (labels or {}).items()})),
+        list(_statistics(columns)),
+        _notes(columns, names),
+    )
+
+
+def _column(entry: Any) -> Column:
+    fits = entry if isinstance(entry, list | tuple) and entry else [entry]
+    for fit in fits:
+        if not isinstance(getattr(fit, "result", None), Result):
+            raise InputError(
+                f"coefficient_table takes one or more fits, not {type(fit).__name__}: "
+                "lf.coefficient_table(crude, adjusted, names=['Crude', 'Adjusted'])."
+            )
+    return [fit.result for fit in fits]
+
+
+def _cells(column: Column, options: Options) -> dict[Key, Cell]:
+    cells: dict[Key, Cell] = {}
+    for result in column:
+        ratio = options.as_ratios(result)
+        for estimate in estimates(result, options.level, ratio):
+            if estimate.constant and len(column) > 1:
+                continue
+            key = Key(estimate.term, estimate.level, estimate.constant)
+            if key in cells:
+                raise InputError(
+                    f"Two fits in one column both have {key.term!r}. A list is for fits with "
+                    "different terms, such as crude ones: give these a column each."
+                )
+            cells[key] = _cell(estimate, ratio, options)
+    return cells
+
+
+def _cell(estimate: Estimate, ratio: bool, options: Options) -> Cell:
+    if estimate.remark == "reference":
+        return Cell("1" if ratio else "0", "(reference)")
+    if estimate.remark:
+        return Cell("", f"({estimate.remark})")
+    spread = (estimate.se,) if options.uncertainty == "se" else (estimate.lower, estimate.upper)
+    value, *ends = alike(estimate.value, *spread, digits=options.digits, ratio=ratio)
+    if math.isnan(estimate.se):
+        return Cell(value)
+    p = p_value(estimate.p) if options.p else ""
+    test = f", p{'' if p.startswith('<') else '='}{p}" if p else ""
+    return Cell(value, f"({' to '.join(ends)}){test}")
+
+
+def _measure(column: Column, options: Options) -> str:
+    measures = {
+        (result.likelihood.ratio or "exp(estimate)") if options.as_ratios(result) else "estimate"
+        for result in column
+    }
+    if len(measures) > 1:
+        raise InputError(f"One column would mix {listing(sorted(measures))}. Give each its own.")
+    if all(result.covariance.undefined.all() for result in column):
+        return measures.pop()
+    spread = "SE" if options.uncertainty == "se" else f"{100 * options.level:g}% CI"
+    return f"{measures.pop()} ({spread})"
+
+
+def _rows(
+    cells: Sequence[Mapping[Key, Cell]], terms: Sequence[str] | None, labels: Mapping[str, str]
+) -> Iterator[Row]:
+    by_term: dict[str, dict[Key, None]] = {}
+    for key in sorted((key for column in cells for key in column), key=lambda key: key.constant):
+        by_term.setdefault(key.term, {})[key] = None
+    for term in by_term if terms is None else [terms] if isinstance(terms, str) else terms:
+        if term not in by_term:
+            raise unknown("row of the table called", term, by_term)
+        keys = sorted(by_term[term], key=lambda key: key.level is not None)
+        if keys[0].level is not None:
+            yield Row(labels.get(term, term))
+        for key in keys:
+            name = term if key.level is None else key.level
+            found = [column.get(key, Cell()) for column in cells]
+            yield Row(labels.get(name, name), found, nested=key.level is not None)
+
+
+def _statistics(columns: Sequence[Column]) -> Iterator[Row]:
+    """Each is shown for a column in which all fits have the same."""
+
+    def row(name: str, values: Sequence[Sequence[str]]) -> Row:
+        return Row(name, [Cell(own[0] if len(set(own)) == 1 else "") for own in values])
+
+    absorbed = [[_absorbed(result) for result in column] for column in columns]
+    for name in dict.fromkeys(name for column in absorbed for own in column for name in own):
+        marks = [["yes" if name in own else "no" for own in column] for column in absorbed]
+        yield row(f"Fixed effects: {name}", marks)
+    yield row("Observations", [[f"{result.nobs:,}" for result in column] for column in columns])
+    fits = [result for column in columns for result in column]
+    # AICs of different responses or rows side by side would invite a false comparison.
+    if len({(result.structure.response.label, result.nobs) for result in fits}) == 1:
+        aic = row("AIC", [[_aic(result) for result in column] for column in columns])
+        if any(cell.value for cell in aic.cells):
+            yield aic
+
+
+def _absorbed(result: Result) -> list[str]:
+    return [effect.label for effect in getattr(result.structure, "absorbed", ())]
+
+
+def _aic(result: Result) -> str:
+    return f"{result.aic:,.1f}" if result.method == "ml" and math.isfinite(result.aic) else ""
+
+
+def _notes(columns: Sequence[Column], names: Sequence[str]) -> list[str]:
+    """What each column is a fit of. Columns that agree share a note."""
+    described: dict[str, list[str]] = {}
+    for name, column in zip(names, columns, strict=True):
+        text = " ".join(dict.fromkeys(map(_description, column)))
+        described.setdefault(text, []).append(name)
+    if len(described) == 1:
+        return list(described)
+    return [f"{', '.join(own)}: {text}" for text, own in described.items()]
+
+
+def _description(result: Result) -> str:
+    response = result.structure.response
+    event = f" = {response.levels[1]}" if len(response.levels) == 2 else ""
+    text = f"{result.likelihood.title}, for {response.label}{event}."
+    if result.method != "ml":
+        text += f" {result.method.capitalize()} estimates."
+    if not result.covariance.undefined.all():
+        text += f" Standard errors: {errors_in_words(result)}."
+    return text
