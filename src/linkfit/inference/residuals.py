@@ -79,12 +79,15 @@ def _quantile_residuals(result: Result, seed: int | None) -> Array:
     uniform = np.random.default_rng(seed).random(training.table("residuals").rows)
 
     def work(outcome: Outcome, eta: Etas, rows: slice) -> Array:
-        (below, at_most), (at_least, above) = likelihood.tails(
-            outcome.y, eta, spread_of(result, outcome)
-        )
-        u = uniform[rows]
-        lower, upper = below + u * (at_most - below), at_least + u * (above - at_least)
-        smaller = np.maximum(np.minimum(lower, upper), np.finfo(float).tiny)
-        return np.copysign(special.ndtri(smaller), lower - upper)
+        tails = likelihood.tails(outcome.y, eta, spread_of(result, outcome))
+        return normal_scores(tails, uniform[rows])
 
     return by_row(result, "residuals", work)
+
+
+def normal_scores(tails: tuple[tuple[Array, Array], ...], u: Array) -> Array:
+    """The normal quantile of the point a share `u` of the way through y's own probability."""
+    (below, at_most), (at_least, above) = tails
+    lower, upper = below + u * (at_most - below), at_least + u * (above - at_least)
+    smaller = np.maximum(np.minimum(lower, upper), np.finfo(float).tiny)
+    return np.copysign(special.ndtri(smaller), lower - upper)
