@@ -2,7 +2,7 @@
 
 import math
 
-EXTRA_DECIMALS = 4  # at most, to tell a narrow interval from its estimate
+EXTRA_DECIMALS = 5  # at most, to tell a narrow interval from its estimate
 
 
 def significant(value: float, digits: int = 4) -> str:
@@ -58,16 +58,18 @@ def alike(estimate: float, *others: float, digits: int = 3, ratio: bool = False)
     The largest shows `digits` digits. Ratios are read against 1, and each shows at least two.
     """
     values = estimate, *others
-    finite = [value for value in values if math.isfinite(value)]
+    finite = {value for value in values if math.isfinite(value)}
     size = max(estimate, 1) if ratio else max(map(abs, finite), default=0)
-    if not 1e-4 <= size < 1e9:
-        return [significant(value, digits) for value in values]
-    decimals = max(digits - 1 - math.floor(math.log10(size)), 0)
-    marks = {*finite, 1.0} if ratio and len(others) == 2 else set(finite)
-    for _ in range(EXTRA_DECIMALS):
-        decimals += len({round(value, decimals) for value in marks}) < len(marks)
-    least = 10.0 ** (1 - decimals) if ratio else 0.5 * 10.0**-decimals
-    return [
-        f"{value:,.{decimals}f}" if least <= abs(value) < 1e9 else significant(value, 2)
-        for value in values
-    ]
+    marks = finite | ({1.0} if ratio and len(others) == 2 else set())
+
+    def shown(value: float, extra: int) -> str:
+        if not 1e-4 <= size < 1e9:
+            return significant(value, digits + extra)
+        decimals = max(digits - 1 - math.floor(math.log10(size)), 0) + extra
+        least = (10 if ratio else 0.5) * 10.0**-decimals
+        plain = least <= abs(value) < 1e9
+        return f"{value:,.{decimals}f}" if plain else significant(value, 2 + extra * ratio)
+
+    enough = (k for k in range(EXTRA_DECIMALS) if len({shown(x, k) for x in marks}) == len(marks))
+    extra = next(enough, EXTRA_DECIMALS)
+    return [shown(value, extra) for value in values]

@@ -53,7 +53,8 @@ class Sheet:
         return [line for block in blocks for line in ("", *_named(names, block))][1:]
 
     def _repr_html_(self) -> str:
-        escape = html.escape
+        def escape(text: str) -> str:
+            return html.escape(printable(text))
 
         def pairs(items: Sequence[tuple[str, str]]) -> str:
             lines = (f"<b>{escape(key)}:</b> {escape(value)}" for key, value in items)
@@ -62,7 +63,10 @@ class Sheet:
         def row(cells: Sequence[str], tag: str) -> str:
             name = f'<th style="text-align:left">{escape(cells[0])}</th>'
             # Spaces as wide as digits keep the decimal points in line.
-            padded = (escape(c.rstrip().ljust(len(c), "\N{FIGURE SPACE}")) for c in cells[1:])
+            padded = (
+                escape(c.rstrip()) + "\N{FIGURE SPACE}" * (len(c) - len(c.rstrip()))
+                for c in cells[1:]
+            )
             rest = (f'<{tag} style="{_NUMBER_STYLE}">{cell}</{tag}>' for cell in padded)
             return f"<tr>{name}{''.join(rest)}</tr>"
 

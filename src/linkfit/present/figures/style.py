@@ -70,14 +70,29 @@ def styled(axes: Axes) -> Axes:
     axes.grid(False)
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_locator(ticker.MaxNLocator("auto", steps=[1, 2, 5, 10]))
-        axis.set_major_formatter(_tick)
+        axis.set_major_formatter(_Plain(even=True))
     return axes
 
 
-def _tick(value: float, _: int | None = None) -> str:
-    """In full, with no offset in a corner. Years keep their look, so commas start at 10,000."""
-    text = f"{value + 0.0:{',' if abs(value) >= 1e4 else ''}.10g}"
-    return text.replace("-", "\N{MINUS SIGN}")
+class _Plain(ticker.Formatter):
+    """Ticks in full, with no offset in a corner. So that years have none, commas need 10,000."""
+
+    def __init__(self, even: bool) -> None:
+        self.even = even  # evenly spaced ticks all get the same decimals
+
+    def __call__(self, x: float, pos: int | None = None) -> str:
+        return self.format_ticks([x])[0]
+
+    def format_ticks(self, values: list[float]) -> list[str]:
+        largest = max(map(abs, values), default=0)
+        comma = "," if largest >= 1e4 else ""
+        if self.even:  # the tick at zero may be rounding error
+            values = [x if abs(x) > 1e-13 * largest else 0 for x in values]
+        texts = [f"{x:{comma}.10g}" for x in values]
+        if self.even and not any("e" in text for text in texts):
+            decimals = max((len(text.partition(".")[2]) for text in texts), default=0)
+            texts = [f"{x:z{comma}.{decimals}f}" for x in values]
+        return [text.replace("-", "\N{MINUS SIGN}") for text in texts]
 
 
 def logarithmic(axes: Axes, which: Literal["x", "y"]) -> None:
@@ -90,8 +105,15 @@ def logarithmic(axes: Axes, which: Literal["x", "y"]) -> None:
     else:
         steps = (1, 2, 5) if high < 200 * low else (1,)
         axis.set_major_locator(ticker.LogLocator(subs=steps, numticks=7))
-    axis.set_major_formatter(_tick)
+    axis.set_major_formatter(_Plain(even=high < 4 * low))
     axis.set_minor_locator(ticker.NullLocator())
+
+
+def headroom(axes: Axes, share: float) -> None:
+    """Leave room for a legend above the data."""
+    scale = axes.yaxis.get_transform()
+    low, high = scale.transform(axes.get_ylim())
+    axes.set_ylim(*scale.inverted().transform([low, high + share * (high - low)]))
 
 
 def label(axes: Axes, title: str = "", x: str = "", y: str = "", width: int = 44) -> None:

@@ -172,7 +172,7 @@ def _statistics(columns: Sequence[Column]) -> Iterator[Row]:
 
 
 def _absorbed(result: Result) -> list[str]:
-    return [effect.label for effect in getattr(result.structure, "absorbed", ())]
+    return [effect.label for effect in result.structure.absorbed]
 
 
 def _aic(result: Result) -> str:

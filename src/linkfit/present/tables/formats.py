@@ -63,7 +63,9 @@ class CoefficientTable:
 
     def _ruled(self, names: Sequence[str], room: int, block: Sequence[str]) -> str:
         lines = [
-            (name.ljust(room) if len(name) <= room else f"{name}\n{'':{room}}") + cells
+            "\n".join([*wrapped("", name), " " * room]) + cells
+            if len(name) > room
+            else name.ljust(room) + cells
             for name, cells in zip(names, block, strict=True)
         ]
         rule, end = "-" * (room + len(block[0])), 2 + len(self.rows)
