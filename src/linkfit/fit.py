@@ -10,9 +10,20 @@ from linkfit.data.source import Source
 from linkfit.data.table import Array
 from linkfit.errors import InputError
 from linkfit.formula.parse import Formula, parse
-from linkfit.inference import residuals, wald
+from linkfit.inference import anova as term_tests
+from linkfit.inference import (
+    effects,
+    hypotheses,
+    influence,
+    intervals,
+    profile,
+    residuals,
+    wald,
+)
 from linkfit.inference.covariance import checked_kind, covariance
+from linkfit.inference.evaluation import measures
 from linkfit.model.result import Result, Separation
+from linkfit.present.evaluation import Evaluation
 from linkfit.present.sheet import Sheet
 from linkfit.present.summary import summary
 
@@ -47,7 +58,8 @@ class Fit:
         return self._by_name(self.result.covariance.se, "se")
 
     def _by_name(self, values: Array, name: str) -> pd.Series:
-        return pd.Series(values.copy(), self.result.structure.names, name=name, copy=False)
+        names, shown = self.result.structure.names, self.result.structure.shown
+        return pd.Series(values[shown].copy(), names[shown], name=name, copy=False)
 
     def table(self, level: float = 0.95, exponentiate: bool = False) -> pd.DataFrame:
         """By coefficient: `estimate`, `se`, `statistic`, `p`, `lower` and `upper`."""
@@ -121,7 +133,7 @@ class Fit:
     @property
     def theta(self) -> float | None:
         """The negative binomial's shape, or None in another family."""
-        return self.result.likelihood.shapes.get("theta")
+        return self.result.shapes.get("theta")
 
     @property
     def power(self) -> float | None:
@@ -168,7 +180,89 @@ class Fit:
         found, names = self.result.covariance, self.result.structure.names
         if kind := checked_kind(cov, cluster is not None):
             found = covariance(self.result.rows("Another covariance"), kind, cluster)
-        return pd.DataFrame(found.of(), names, names)
+        shown = self.result.structure.shown
+        return pd.DataFrame(found.of()[shown, shown], names[shown], names[shown])
+
+    # Advice
+
+    def evaluate(self, data: Any = None, by: Any = None, **columns: Any) -> Evaluation:
+        """Deviance, error, actual against expected, calibration, lift, and Gini or AUC.
+
+        `data` holds rows to score in place of the fitted ones; for `glm_xy` it is `(X, y)`. Their
+        `weights`, `frequencies`, `trials`, `offset` and `exposure` come from the columns that the
+        fit used, unless they are given here. `by` is a column, a list of them, or an array.
+        """
+        return Evaluation(**vars(measures(self.result, data, by, columns)))
+
+    def confint(self, level: float = 0.95, method: str = "wald", names: Any = None) -> pd.DataFrame:
+        """`lower` and `upper` by coefficient: "wald" or "profile", for all or for some `names`."""
+        return profile.confint(self.result, level, method, names)
+
+    def test(self, hypothesis: str | list[str], level: float = 0.95) -> hypotheses.WaldTest:
+        """The Wald test of linear restrictions, such as "x1 = x2, x3 = 0"."""
+        return hypotheses.wald_test(self.result, hypothesis, level)
+
+    def anova(self, kind: str = "drop") -> pd.DataFrame:
+        """A test of each term: "drop" (type II) or "sequential" (type I)."""
+        return term_tests.anova(self.result, kind)
+
+    def interval(
+        self,
+        new: Any,
+        kind: str = "confidence",
+        level: float = 0.95,
+        *,
+        scale: str = "response",
+        unseen: str = "raise",
+        offset: Any = None,
+        exposure: Any = None,
+        trials: Any = None,
+        weights: Any = None,
+    ) -> pd.DataFrame:
+        """Each new row's `mean` and its `se`, with `lower` and `upper` limits.
+
+        A "confidence" interval is for the mean. A "prediction" interval is for a new response,
+        whose spread depends on its `trials` and `weights`; under trials it counts successes.
+        The other keywords are those of `predict`.
+        """
+        roles = {"offset": offset, "exposure": exposure, "trials": trials, "weights": weights}
+        return intervals.interval(self.result, new, kind, level, scale, unseen, roles)
+
+    def influence(self) -> pd.DataFrame:
+        """Each input row's `leverage`, `cooks_distance` and `std_residual`."""
+        return influence.influence(self.result)
+
+    def effects(
+        self,
+        scale: str = "difference",
+        by: Any = None,
+        at: Mapping[str, Any] | None = None,
+        *,
+        variables: Any = None,
+        level: float = 0.95,
+    ) -> pd.DataFrame:
+        """Average marginal effects on the mean, as a "difference" or a "ratio".
+
+        `by` names columns whose groups are averaged apart. `at` sets columns to a value in every
+        row, or to each of a list in turn. `variables` picks some of the model's.
+        """
+        return effects.effects(self.result, scale, by, at, variables, level)
+
+    def means(
+        self,
+        variable: str,
+        over: str = "data",
+        *,
+        by: Any = None,
+        at: Mapping[str, Any] | None = None,
+        values: Any = None,
+        level: float = 0.95,
+    ) -> pd.DataFrame:
+        """The average prediction with every row at each level, over the "data" or a "grid".
+
+        A number is set to each of `values`, or of its deciles. `by` and `at` are as in `effects`.
+        """
+        return effects.means(self.result, variable, over, by, at, values, level)
 
     # Other fits, and the model elsewhere
 
@@ -179,16 +273,16 @@ class Fit:
             raise InputError("update needs the rows, which a saved model lacks. Fit it again.")
         if "data" not in keywords:
             origin.source.verify()
-        data = keywords.pop("data", origin.source)
+        data = keywords.pop("data", origin.source.afresh())
         changed = origin.formula if formula is None else parse(formula, previous=origin.formula)
-        return origin.function(changed, data, **_updated(origin.keywords, keywords))
+        from linkfit.api import updated_call  # the entry points import this module
+
+        function, keywords = updated_call(origin, keywords)
+        return function(changed, data, **keywords)
 
 
-def _updated(old: Mapping[str, Any], new: Mapping[str, Any]) -> dict[str, Any]:
-    """The old keywords with the new. A new family does not inherit the old one's link or shape."""
-    dependent = (
-        ("link", "theta", "power")
-        if new.get("family", old.get("family")) != old.get("family")
-        else ()
-    )
-    return {key: value for key, value in old.items() if key not in dependent} | dict(new)
+def anova(*fits: Fit) -> pd.DataFrame:
+    """Test nested fits of the same rows: a row per fit, with `df`, `statistic` and `p`."""
+    if not all(isinstance(fit, Fit) for fit in fits):
+        raise InputError("lf.anova takes fits, as in lf.anova(small, big).")
+    return nested.nested_anova([fit.result for fit in fits])

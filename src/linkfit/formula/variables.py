@@ -48,6 +48,16 @@ class Polynomial:
             out[k] = current / self.norms[k]
         return out
 
+    def slopes(self, x: Array) -> Array:
+        """The derivative of `basis`, by that of the recurrence."""
+        lower = [1.0, *(self.basis(x) * np.array(self.norms)[:, None])]
+        out = np.empty((self.width, len(x)))
+        before, current = np.zeros(len(x)), np.zeros(len(x))
+        for k, (shift, ratio) in enumerate(zip(self.shifts, self.ratios, strict=True)):
+            before, current = current, lower[k] + (x - shift) * current - ratio * before
+            out[k] = current / self.norms[k]
+        return out
+
 
 @dataclass(frozen=True)
 class Spline:
@@ -79,6 +89,13 @@ class Spline:
         outside = np.flatnonzero(inside != x)
         values[outside] += (x - inside)[outside, None] * spline(inside[outside], nu=1)
         return values.T
+
+    def slopes(self, x: Array) -> Array:
+        """The derivative of `basis`."""
+        from scipy.interpolate import BSpline
+
+        spline = BSpline.construct_fast(np.array(self.knots), np.array(self.mixing), self.degree)
+        return spline(np.clip(x, self.knots[0], self.knots[-1]) if self.linear_tails else x, nu=1).T
 
 
 @dataclass(frozen=True)

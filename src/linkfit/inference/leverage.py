@@ -23,11 +23,18 @@ class Leverage:
             inner = np.zeros((parameters.width,) * 2)
             own = np.ix_(parameters.columns[k], parameters.columns[m])
             inner[own] = inverse[parameters.spans[k], parameters.spans[m]]
-            self._inner[k, m] = inner if k == m else inner + inner.T
+            self._inner[k, m] = (inner + inner.T) / 2
 
     def __call__(self, rows: Rows) -> Array:
-        weights = self._weights(rows).items()
-        return sum(w * rows.design.quadratic(self._inner[pair]) for pair, w in weights)  # type: ignore[return-value]
+        return self.of(self._weights(rows), self.variances(rows))
+
+    def variances(self, rows: Rows) -> Curvature:
+        """The covariance of each row's linear predictors, at a dispersion of 1."""
+        return {pair: rows.design.quadratic(inner) for pair, inner in self._inner.items()}
+
+    @staticmethod
+    def of(weights: Curvature, variances: Curvature) -> Array:
+        return np.asarray(sum((1 + (k < m)) * w * variances[k, m] for (k, m), w in weights.items()))
 
     def pull(self, rows: Rows, marked: Array) -> Array:
         """The marked rows' share of the information."""

@@ -16,6 +16,7 @@ from linkfit.design.encode import is_matrix
 from linkfit.design.strands import strands
 from linkfit.errors import InputError, choose, plural, warn
 from linkfit.formula.evaluate import evaluate
+from linkfit.formula.tree import Expression
 from linkfit.formula.variables import Factor
 from linkfit.likelihood.base import Likelihood
 from linkfit.model.absorbed import EffectValues
@@ -63,6 +64,14 @@ class Predicted(NamedTuple):
     faults: Faults
     limits: int
 
+    def warn(self) -> None:
+        if self.limits:
+            warn(
+                f"The prediction is a limit under separation in {plural(self.limits, 'row')}. "
+                "For a row unlike the fitted ones, that limit can depend on which separating "
+                "direction was kept."
+            )
+
 
 @dataclass(frozen=True, eq=False)
 class Model:
@@ -74,6 +83,11 @@ class Model:
     direction: Array | None = None
     smearing: float | None = None  # Duan's factor, for a logarithmic response
     effects: tuple[EffectValues, ...] = ()  # one for each of `structure.absorbed`
+
+    @property
+    def original(self) -> tuple[Expression, float, float] | None:
+        """The response's `logarithm`, if this is a linear model of one, which can be undone."""
+        return None if self.smearing is None else self.structure.response.logarithm
 
     def open(self, new: Any, **keywords: Any) -> tuple[Source, Roles]:
         """The source of new data, with the roles that prediction reads."""
@@ -101,12 +115,7 @@ class Model:
         table = source.read(self.structure.inputs + roles.columns).whole("predict")
         predicted = self.on(table, roles, scale, unseen)
         predicted.faults.refuse()
-        if predicted.limits:
-            warn(
-                f"The prediction is a limit under separation in {plural(predicted.limits, 'row')}. "
-                "For a row unlike the fitted ones, that limit can depend on which separating "
-                "direction was kept."
-            )
+        predicted.warn()
         return predicted.values.T
 
     def on(self, table: Table, roles: Roles, scale: str, unseen: str) -> Predicted:
@@ -118,12 +127,12 @@ class Model:
 
         def block(rows: slice) -> tuple[list[Array], Faults, int]:
             eta, faults, limits = self._eta(table.take(rows), roles, unseen)
-            return [self._scaled(eta, scale)], faults, limits
+            return [self.scaled(eta, scale)], faults, limits
 
         pieces, faults, limits = sum_blocks(block, table.rows)
         return Predicted(np.concatenate(pieces, axis=-1), faults, limits)
 
-    def _scaled(self, eta: Sequence[Array], scale: str) -> Array:
+    def scaled(self, eta: Sequence[Array], scale: str) -> Array:
         if scale == "link":
             return eta[0] if len(eta) == 1 else np.array(eta)
         if scale == "response":

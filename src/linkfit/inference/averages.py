@@ -1,0 +1,293 @@
+"""Sums of the predicted mean over changed rows, with their derivatives in the coefficients."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import linalg
+
+from linkfit.data.table import Array, Numbers, Table
+from linkfit.design.rows import Rows
+from linkfit.design.strands import Strand, strands
+from linkfit.formula.evaluate import evaluate, numbers
+from linkfit.formula.tree import Expression, Name, columns_of
+from linkfit.formula.variables import Factor, Numeric
+from linkfit.inference.causes import Cause, pinned
+from linkfit.inference.slopes import slope, term_slopes
+from linkfit.likelihood.base import Likelihood
+from linkfit.model.model import Model
+from linkfit.solve.separation import MOVED
+
+# The relative error in any row's mean and slope when one level's are combined from others'.
+INTERPOLATION = 1e-9
+_GRID = 257  # values of eta at which that is arranged; it is checked between them
+_STEP = 1e-5  # of a central difference in eta, whose error is then about 1e-10
+
+
+class Sums(NamedTuple):
+    """For each setting and each level of a categorical response: a sum and its derivatives."""
+
+    values: Array  # settings, outcomes
+    jacobian: Array  # settings, outcomes, predictors, design columns
+
+    @staticmethod
+    def stacked(parts: Sequence[tuple[Array, Array]]) -> "Sums":
+        return Sums(*map(np.array, zip(*parts, strict=True)))
+
+
+def offset_of(model: Model, table: Table) -> Any:
+    """The offsets and the log of the exposure, so that a mean is a total, as in `predict`."""
+    structure = model.structure
+    offset = structure.offset(table, structure.roles)
+    exposure = structure.roles.values("exposure", table)
+    return (0.0 if offset is None else offset) + (0.0 if exposure is None else np.log(exposure))
+
+
+def offset_columns(model: Model) -> list[str]:
+    structure, roles = model.structure, model.structure.roles
+    names = [name for offset in structure.offsets for name in columns_of(offset)]
+    return names + [name for name in (roles.offset, roles.exposure) if name]
+
+
+def vectors_of(model: Model) -> Array:
+    """A row of coefficients per predictor, then under separation a direction for each."""
+    if model.direction is None:
+        return model.coefficients
+    return np.vstack([model.coefficients, model.direction])
+
+
+def limited(model: Model, products: Array) -> list[Array]:
+    """The linear predictors, from the design's products with `vectors_of(model)`."""
+    if model.direction is None:
+        return list(products)
+    eta, moved = np.split(products, 2)
+    return list(np.where(np.abs(moved) > MOVED, np.copysign(np.inf, moved), eta))
+
+
+def transposed(parts: Sequence[Strand], v: Array, width: int) -> Array:
+    """X'v for the columns of some strands."""
+    out = np.zeros(width)
+    for strand in parts:
+        codes, columns, values = strand.table
+        u = v if strand.values is None else v * strand.values
+        totals = u.sum(keepdims=True)
+        if strand.codes is not None:
+            totals = np.bincount(strand.codes, u, strand.levels)
+        out += np.bincount(columns, values * totals[codes], width)
+    return out
+
+
+class Scene:
+    """A block of rows under a model. A change recomputes only the terms that it touches."""
+
+    def __init__(self, model: Model, rows: Rows) -> None:
+        self.model, self.rows, self.table = model, rows, rows.table
+        self.layout, self.vectors = model.structure.layout, vectors_of(model)
+        self.offset = offset_of(model, self.table)
+        self.products = np.array([rows.design.dot(b) for b in self.vectors])
+        self.products[0] += self.offset
+
+    def without(self, terms: Sequence[int]) -> Array:
+        return self.products - self._dot(strands(self.layout, self.table, terms=terms))
+
+    def _dot(self, parts: Sequence[Strand]) -> Array:
+        out = np.zeros(self.products.shape)
+        for strand in parts:
+            for own, b in zip(out, self.vectors, strict=True):
+                own += strand.dot(b)
+        return out
+
+    def _counted(self, values: Array) -> Array:
+        return values if self.rows.frequency is None else values * self.rows.frequency
+
+    def _slopes(self, eta: Sequence[Array]) -> list[Array]:
+        """For each predictor, a row per outcome. A mean at its limit has no slope."""
+        slopes = [np.atleast_2d(own) for own in self.model.likelihood.mean_slopes(eta)]
+        if self.model.direction is not None:
+            slopes = [np.where(np.isinf(eta[0]), 0, own) for own in slopes]
+        return slopes
+
+    def _dot_t(self, slopes: Sequence[Array], terms: Sequence[int] = (), new: Any = ()) -> Array:
+        """X'v for each outcome and predictor, with `new` strands in the place of `terms`."""
+
+        def product(v: Array) -> Array:
+            v = self._counted(v)
+            out = self.rows.design.dot_t(v)
+            if terms:
+                out[self.layout.span(terms)] = 0
+                out += transposed(new, v, len(out))
+            return out
+
+        return np.array([[product(v) for v in own] for own in zip(*slopes, strict=True)])
+
+    def total(self, products: Array, terms: Sequence[int] = (), new: Any = ()) -> tuple[Array, ...]:
+        eta = limited(self.model, products)
+        values = self.rows.counted(np.atleast_2d(self.model.likelihood.mean(eta)))
+        return values, self._dot_t(self._slopes(eta), terms, new)
+
+    def changed(self, terms: Sequence[int], changes: Sequence[dict[Expression, Any]]) -> Sums:
+        """The sums of the mean after each change, which touches only these terms."""
+        rest, parts = self.without(terms), []
+        for change in changes:
+            table = pinned(self.table, change)
+            new = strands(self.layout, table, terms=terms)
+            products = rest + self._dot(new)
+            products[0] += offset_of(self.model, table) - self.offset
+            parts.append(self.total(products, terms, new))
+        return Sums.stacked(parts)  # type: ignore[arg-type]
+
+    @cached_property
+    def _jets(self) -> tuple[Array, Array]:
+        """The mean's first and second derivatives, by predictor (twice), outcome and row."""
+        eta = np.array(limited(self.model, self.products))
+        bends = []
+        for k, own in enumerate(eta):
+            step = np.zeros(eta.shape)
+            # Near the end of a bounded domain, or a pole, the scale is that of eta itself.
+            size = np.abs(own) + 1e-3 * np.abs(own[np.isfinite(own)]).max(initial=0)
+            step[k] = _STEP * np.where(np.isfinite(size) & (size > 0), size, 1)
+            up, down = (np.array(self._slopes(list(eta + s))) for s in (step, -step))
+            bends.append((up - down) / (2 * step[k]))
+        return np.array(self._slopes(list(eta))), np.array(bends)
+
+    @cached_property
+    def _linear(self) -> tuple[Array, Array]:
+        """The sums that serve every column which only shifts the predictors."""
+        slopes, bends = self._jets
+        return self.rows.counted(slopes), np.array([self._dot_t(list(own)) for own in bends])
+
+    def linear_derivative(self, place: int) -> Sums:
+        (slopes, bends), b = self._linear, self.model.coefficients[:, place]
+        jacobian = np.tensordot(b, bends, 1)
+        jacobian[:, :, place] += slopes.T
+        separated = (self.vectors[len(b) :, place] != 0).any()
+        return Sums((b @ slopes * (np.nan if separated else 1))[None], jacobian[None])
+
+    def derivative(self, terms: Sequence[int], column: str) -> Sums:
+        """The sum of the mean's derivative in a column."""
+        structure, (slopes, bends) = self.model.structure, self._jets
+        parts = term_slopes(self.layout, terms, column, self.table)
+        speed, moved = np.split(self._dot(parts), [len(slopes)])
+        for offset in (*structure.offsets, Name(structure.roles.offset or "")):
+            speed[0] += slope(offset, column, self.table)
+        if column == structure.roles.exposure:
+            speed[0] += 1 / numbers(Name(column), self.table)
+        values = self.rows.counted(np.einsum("kon,kn->on", slopes, speed))
+        jacobian = self._dot_t(list(np.einsum("kmon,kn->mon", bends, speed)))
+        for k, outcome in np.ndindex(slopes.shape[:2]):
+            v = self._counted(slopes[k, outcome])
+            jacobian[outcome, k] += transposed(parts, v, self.layout.width)
+        separated = (np.abs(moved) > MOVED).any()
+        return Sums(values[None] * (np.nan if separated else 1), jacobian[None])
+
+
+def lone_variable(model: Model, cause: Cause) -> Any:
+    """The variable, if the cause is just one main effect and so only shifts the predictors."""
+    variables = [v for i in cause.terms for v in model.structure.layout.terms[i].variables]
+    offset = any(cause.expression == Name(name) for name in offset_columns(model))
+    alone = len(variables) == 1 and variables[0].expression == cause.expression and not offset
+    return variables[0] if alone else None
+
+
+@dataclass(frozen=True)
+class Query:
+    """Sums to take of each block, and what is left to do once they are added up."""
+
+    cause: Cause
+
+    def __call__(self, scene: Scene) -> Sums:
+        raise NotImplementedError
+
+    def finished(self, sums: Sums) -> Sums:
+        return sums
+
+
+@dataclass(frozen=True)
+class Derivative(Query):
+    def __call__(self, scene: Scene) -> Sums:
+        if isinstance(lone_variable(scene.model, self.cause), Numeric):
+            return scene.linear_derivative(scene.layout.starts[self.cause.terms[0]])
+        return scene.derivative(self.cause.terms, self.cause.label)
+
+
+@dataclass(frozen=True)
+class OneMore(Query):
+    """The rows as they are, and with one unit more. They stay in their bands."""
+
+    def __call__(self, scene: Scene) -> Sums:
+        expression, table = self.cause.expression, scene.table
+        variables = (v for i in self.cause.terms for v in scene.layout.terms[i].variables)
+        bands = [v.expression for v in variables if isinstance(v, Factor)]
+        more = {band: evaluate(band, table) for band in bands}
+        more[expression] = Numbers(numbers(expression, table) + 1)
+        return scene.changed(self.cause.terms, [{}, more])
+
+
+@dataclass(frozen=True)
+class EachLevel(Query):
+    """Every row at each level in turn."""
+
+    def __call__(self, scene: Scene) -> Sums:
+        changes = [{self.cause.expression: level} for level in self.cause.levels]
+        return scene.changed(self.cause.terms, changes)
+
+
+@dataclass(frozen=True)
+class Shifts(Query):
+    """`EachLevel` for a main effect: the sums at a few levels, of which the rest are mixtures."""
+
+    entries: Strand  # the term's columns, with a row per level
+    shifts: Array  # of the products, a row per level that is visited
+    mixing: Array | None
+
+    @staticmethod
+    def of(model: Model, cause: Cause, etas: tuple[float, float] | None) -> "Shifts":
+        """`etas` is the range of the one linear predictor, if levels may be interpolated."""
+        count = len(cause.levels)
+        table = pinned(Table(count, {}), {cause.expression: cause.column(np.arange(count))})
+        (strand,) = strands(model.structure.layout, table, terms=cause.terms)
+        shifts = np.array([strand.dot(b) for b in vectors_of(model)]).T
+        found = etas and skeleton(model.likelihood, shifts[:, 0], etas)
+        if not found:
+            return Shifts(cause, strand, shifts, None)
+        return Shifts(cause, strand, shifts[found[0]], found[1])
+
+    def __call__(self, scene: Scene) -> Sums:
+        rest = scene.without(self.cause.terms)
+        return Sums.stacked([scene.total(rest + shift[:, None]) for shift in self.shifts])  # type: ignore[misc]
+
+    def finished(self, sums: Sums) -> Sums:
+        if self.mixing is not None:
+            sums = Sums(*(np.tensordot(self.mixing, part, 1) for part in sums))
+        values, jacobian = sums
+        levels, columns, entries = self.entries.table
+        jacobian[..., columns] = 0
+        jacobian[levels, :, :, columns] = entries[:, None, None] * jacobian[levels, :, :, 0]
+        return Sums(values, jacobian)
+
+
+def skeleton(
+    likelihood: Likelihood, shifts: Array, etas: tuple[float, float]
+) -> tuple[Array, Array] | None:
+    """A few shifts, and mixtures of them that give the mean and its slope at all the others.
+
+    It is an interpolative decomposition (Cheng et al., 2005) over all the values that the rest of
+    the predictor can have. A log link needs one shift, the identity two, and a logit about ten.
+    """
+    rest = np.linspace(etas[0] - shifts.max(), etas[1] - shifts.min(), 2 * _GRID - 1)
+    eta = [np.add.outer(rest, shifts).ravel()]
+    both = np.array([likelihood.mean(eta), likelihood.mean_slopes(eta)[0]])
+    both = both.reshape(2, len(rest), len(shifts))
+    scale = np.abs(both).max(axis=2, keepdims=True)
+    both = both / np.maximum(scale, 1e-100)
+    if not np.isfinite(both).all():
+        return None
+    triangle, order = linalg.qr(np.vstack(both[:, ::2]), mode="r", pivoting=True)
+    left = np.abs(triangle.diagonal())
+    rank = int(np.count_nonzero(left > INTERPOLATION * left[0]))
+    mixing = np.empty((rank, len(shifts)))
+    mixing[:, order] = linalg.solve_triangular(triangle[:rank, :rank], triangle[:rank])
+    error = np.abs(both[..., order[:rank]] @ mixing - both).max()
+    return (order[:rank], mixing.T) if error < 10 * INTERPOLATION else None

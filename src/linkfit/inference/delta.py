@@ -1,0 +1,98 @@
+"""The delta method: errors and intervals of smooth functions of the coefficients."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from linkfit.data.table import Array
+from linkfit.inference.wald import critical
+from linkfit.likelihood.base import Likelihood
+from linkfit.likelihood.glm import Glm
+from linkfit.likelihood.links import LINKS, Link
+from linkfit.model.result import Result
+from linkfit.solve.rank import condition
+
+# A function is estimable if it moves by less than this share along a change that moves no row.
+ESTIMABLE = 1e-7
+
+
+class Delta:
+    """Standard errors that are NaN wherever the data cannot give one."""
+
+    def __init__(self, result: Result) -> None:
+        self._result = result
+
+    def __call__(self, values: Array, jacobian: Array, terms: Sequence[int]) -> tuple[Array, Array]:
+        """The values, flattened, and their errors. They were made by changing these terms."""
+        result = self._result
+        values, jacobian = values.ravel(), jacobian.reshape(values.size, -1)
+        columns = np.concatenate(result.structure.parameters.columns)
+        touched = np.isin(columns, result.structure.layout.span(terms))
+        null = self._null[1][:, touched[self._null[0]]]
+        scale = np.nan_to_num(np.abs(jacobian)) @ np.abs(null)
+        unknown = (np.abs(np.nan_to_num(jacobian) @ null) > ESTIMABLE * scale).any(axis=1)
+        values = np.where(unknown, np.nan, values)
+        undefined = np.isnan(values) | (jacobian[:, touched & decided(result)] != 0).any(axis=1)
+        return values, np.where(undefined, np.nan, result.covariance.errors(jacobian))
+
+    @cached_property
+    def _null(self) -> tuple[Array, Array]:
+        """The aliased coefficients, and for each a change that moves no row."""
+        solution = self._result.rows("Averaging").solution
+        if not solution.aliased.any():
+            return np.empty(0, np.intp), np.empty((len(solution.aliased), 0))
+        found = condition(solution.posed)
+        size = np.abs(found.null) * solution.posed.extent[:, None]
+        null = np.where(size < ESTIMABLE * size.max(axis=0, initial=0), 0, found.null)
+        return np.flatnonzero(~found.basis.kept), null
+
+    def at_limit(self, jacobian: Array) -> Array:
+        """A mean that separation puts at the end of its range is not known without error."""
+        if self._result.separation is None:
+            return jacobian
+        return np.where(jacobian.any(axis=-1, keepdims=True), jacobian, np.nan)
+
+    def by_outcome(self, index: pd.Index) -> pd.Index:
+        """The index, and within it each level of a categorical response."""
+        result = self._result
+        if not result.likelihood.categorical:
+            return index
+        response = result.structure.response
+        outcomes = pd.Index(response.levels, name=response.label)
+        return pd.MultiIndex.from_product([index, outcomes])
+
+
+def decided(result: Result) -> Array:
+    """Marks the coefficients that have an estimate but no standard error."""
+    return result.covariance.undefined & np.isfinite(result.coef)
+
+
+def interval_link(likelihood: Likelihood) -> Link:
+    """The scale on which an interval for a mean is symmetric, and so keeps within its range."""
+    if isinstance(likelihood, Glm):
+        return likelihood.link
+    if likelihood.categorical or likelihood.support.high == 1:
+        return LINKS["logit"]
+    return LINKS["log" if likelihood.support.low == 0 else "identity"]
+
+
+def mean_limits(likelihood: Likelihood, centre: Array, reach: Array) -> tuple[Array, Array]:
+    """The limits of a mean, from its value and the interval's half-width on the link's scale."""
+    link, ends = interval_link(likelihood), np.array([centre - reach, centre + reach])
+    if isinstance(likelihood, Glm):
+        ends = np.clip(ends, *likelihood.domain)
+    a, b = link.mean(ends[0]), link.mean(ends[1])
+    middle, lower, upper = link.mean(centre), np.minimum(a, b), np.maximum(a, b)
+    pole = (middle - a) * (middle - b) > 0  # the inverse link's, between the two ends
+    return np.where(pole, -np.inf, lower), np.where(pole, np.inf, upper)
+
+
+def mean_table(result: Result, mean: Array, se: Array, level: float) -> pd.DataFrame:
+    """Means with their errors and confidence limits."""
+    link = interval_link(result.likelihood)
+    centre = link.link(mean)
+    reach = critical(level, result.covariance.df) * se / np.abs(link.slope(centre))
+    lower, upper = mean_limits(result.likelihood, centre, reach)
+    return pd.DataFrame({"mean": mean, "se": se, "lower": lower, "upper": upper})

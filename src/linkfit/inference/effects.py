@@ -1,0 +1,282 @@
+"""Average marginal effects and adjusted means, with errors by the delta method."""
+
+import dataclasses
+import itertools
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from linkfit.data.quantiles import quantiles
+from linkfit.data.table import Array, Labels, Table
+from linkfit.design.encode import encode
+from linkfit.design.rows import Observations, Rows
+from linkfit.errors import InputError, choose, unknown
+from linkfit.formula.evaluate import numbers
+from linkfit.formula.levels import in_order
+from linkfit.formula.tree import Expression, Name
+from linkfit.formula.variables import Factor
+from linkfit.inference import averages
+from linkfit.inference.averages import Query, Scene, Sums
+from linkfit.inference.causes import Cause, causes, find, pinned
+from linkfit.inference.delta import Delta, mean_table
+from linkfit.inference.grid import grid_means
+from linkfit.inference.wald import critical, wald_table
+from linkfit.model.model import Coding, Model
+from linkfit.model.result import Result
+from linkfit.model.roles import Roles
+
+FEW_EVALUATIONS = 1 << 17  # rows times levels, up to which every level is visited
+DECILES = np.arange(1, 10) / 10
+MAX_GROUPS = 1000  # of `by`; more is surely a continuous column
+
+
+class Average(NamedTuple):
+    """By setting and outcome: averages, and their derivatives in the coefficients."""
+
+    values: Array
+    jacobian: Array
+
+
+@np.errstate(all="ignore")
+def effects(
+    result: Result, scale: str, by: Any, at: Any, variables: Any, level: float
+) -> pd.DataFrame:
+    """Each variable's average effect on the mean, as a difference or a ratio."""
+    choose("scale of effects called", scale, ("difference", "ratio"))
+    critical(level, np.inf)
+    ratio, delta = scale == "ratio", Delta(result)
+    wanted = causes(result.structure.layout, _data(result, "effects"))
+    if variables is not None:
+        wanted = [find(name, wanted) for name in _listed(variables)]
+    if not wanted:
+        raise InputError("This model has no variable whose effect could be given.")
+
+    def table(found: Sequence[Average]) -> pd.DataFrame:
+        names, estimates, errors = [], [], []
+        for cause, average in zip(wanted, found, strict=True):
+            own, (values, jacobian) = _contrasts(cause, average, ratio, delta)
+            estimate, se = delta(values, jacobian, cause.terms)
+            names, estimates, errors = names + own, [*estimates, estimate], [*errors, se]
+        index = delta.by_outcome(pd.Index(names, name="term"))
+        estimate, se = np.concatenate(estimates), np.concatenate(errors)
+        return wald_table(index, estimate, se, result.covariance.df, level, ratio)
+
+    continuous = averages.OneMore if ratio else averages.Derivative
+    return _tabulated(result, wanted, continuous, by, at, table)
+
+
+def _contrasts(
+    cause: Cause, average: Average, ratio: bool, delta: Delta
+) -> tuple[list[str], Average]:
+    if not (cause.levels or ratio):
+        return [cause.label], average
+    values, jacobian = average.values, delta.at_limit(average.jacobian)
+    if ratio:
+        # Means of one sign have a ratio, even if that sign is minus.
+        values, jacobian = np.log(values * np.sign(values[:1])), jacobian / values[..., None]
+    places = cause.contrasts if cause.levels else {cause.label: 1}
+    to = list(places.values())
+    change = Average(values[to] - values[cause.base], jacobian[to] - jacobian[cause.base])
+    return list(places), change
+
+
+@np.errstate(all="ignore")
+def means(
+    result: Result, variable: str, over: str, by: Any, at: Any, values: Any, level: float
+) -> pd.DataFrame:
+    """The mean at each level of a variable, averaged over the data or over a balanced grid."""
+    choose("setting of over= called", over, ("data", "grid"))
+    critical(level, np.inf)
+    data, delta = _data(result, "means"), Delta(result)
+    every = causes(result.structure.layout, data)
+    cause = _with_values(result, data, find(variable, every), values)
+    index = delta.by_outcome(pd.Index(cause.levels, name=cause.label, tupleize_cols=False))
+
+    def table(found: Sequence[tuple[Array, Array]], terms: Any = cause.terms) -> pd.DataFrame:
+        estimate, se = delta(found[0][0], delta.at_limit(found[0][1]), terms)
+        return mean_table(result, estimate, se, level).set_axis(index)
+
+    if over == "data":
+        return _tabulated(result, [cause], averages.EachLevel, by, at, table)
+    if by is not None:
+        raise InputError("by= splits the rows, and a grid has none. Use at= with a list of values.")
+    names, settings = _settings(result, at)
+    everything = range(len(result.structure.layout.terms))
+    tables = {
+        key: table([grid_means(result.model, data, cause, every, held)], everything)
+        for key, held in settings.items()
+    }
+    return _joined(tables, names)
+
+
+def _data(result: Result, purpose: str) -> Observations:
+    return result.rows(purpose).data
+
+
+def _listed(value: Any) -> list[Any]:
+    return [value] if isinstance(value, str) or not np.iterable(value) else list(value)
+
+
+def _with_values(result: Result, data: Observations, cause: Cause, values: Any) -> Cause:
+    """The cause with the levels to visit: those given, its own, or a number's deciles."""
+    if values is None and not cause.levels:
+        expression = cause.expression
+        column = data.parts.map(lambda rows: (numbers(expression, rows.table), rows.frequency))
+        values = np.unique(quantiles(column, DECILES.tolist())).tolist()
+    if values is None:
+        return cause
+    levels = tuple(dict.fromkeys(_listed(values)))
+    if not levels:
+        raise InputError("values= is empty. Give at least one, or leave it out.")
+    for value in levels:
+        _require_valid(result.model, data, {cause.expression: value})
+    return dataclasses.replace(cause, levels=levels)
+
+
+def _settings(result: Result, at: Any) -> tuple[list[str], dict[tuple[Any, ...], Any]]:
+    """The columns that `at` gives several values, and each combination's values."""
+    if not isinstance(at := {} if at is None else at, Mapping):
+        raise InputError("at= takes a dict from column to value, such as at={'age': [30, 60]}.")
+    known = [*result.structure.inputs, *averages.offset_columns(result.model)]
+    for name in at:
+        if name not in known:
+            raise unknown("column in the model called", name, known)
+        if not _listed(at[name]):
+            raise InputError(f"at= has no value for {name!r}. Give one, or leave it out.")
+    several = [name for name, value in at.items() if np.ndim(value) or isinstance(value, set)]
+    settings = {}
+    for values in itertools.product(*map(_listed, at.values())):
+        held = dict(zip(map(Name, at), values, strict=True))
+        _require_valid(result.model, _data(result, "at="), held)
+        settings[tuple(held[Name(name)] for name in several)] = held
+    return several, settings
+
+
+def _require_valid(model: Model, data: Observations, held: Mapping[Any, Any]) -> None:
+    """Refuse values that `predict` would."""
+
+    def complaints(rows: Rows) -> list[str]:
+        table = pinned(rows.take(slice(0, min(len(rows), 1))).table, held)
+        coding = Coding(model.structure, Roles(), table, "raise")
+        encode(model.structure.layout, table, coding)
+        missing = ["a value is missing"] if any(map(pd.isna, held.values())) else []
+        return missing + [problem.rstrip(",") for problem, _ in coding.inspection.faults.found]
+
+    for problem in data.parts.sum(complaints) if held else ():
+        shown = ", ".join(map(repr, held.values()))
+        raise InputError(f"The model cannot predict at {shown}: {problem}. Choose another value.")
+
+
+def _tabulated(
+    result: Result,
+    wanted: Sequence[Cause],
+    continuous: Callable[[Cause], Query],
+    by: Any,
+    at: Any,
+    table: Callable[[Sequence[Average]], pd.DataFrame],
+) -> pd.DataFrame:
+    """The `table` of the averages for each setting of `at` and group of `by`."""
+    training, model = result.rows("Averaging"), result.model
+    groups = [] if by is None else _listed(by)
+    if not all(isinstance(name, str) for name in groups):
+        raise InputError("by= takes the name of a column, or a list of names.")
+    names, settings = _settings(result, at)
+    if both := [name for name in groups if name in (at or ())]:
+        raise InputError(f"{both[0]!r} is in both by= and at=. Leave it out of one.")
+    grouped, tables = training.with_columns(training.data, training.source, groups), {}
+    for key, held in settings.items():
+        data = grouped.map(lambda rows, h=held: _held(model, rows, h)) if held else grouped  # type: ignore[misc]
+        queries = _queries(model, data, wanted, continuous)
+        for group, found in _averages(model, data, queries, groups).items():
+            tables[key + group] = table(found)
+    return _joined(tables, names + groups)
+
+
+def _joined(tables: Mapping[tuple[Any, ...], pd.DataFrame], names: list[str]) -> pd.DataFrame:
+    return pd.concat(tables, names=names) if names else tables[()]
+
+
+def _held(model: Model, rows: Rows, held: Mapping[Expression, Any]) -> Rows:
+    table = pinned(rows.table, held)
+    return rows.replace(
+        design=encode(model.structure.layout, table), source=table, position=slice(None)
+    )
+
+
+def _queries(
+    model: Model, data: Observations, wanted: Sequence[Cause], continuous: Callable[[Cause], Query]
+) -> list[Query]:
+    lone = {c: averages.lone_variable(model, c) for c in wanted}
+    shifting = {
+        c
+        for c, variable in lone.items()
+        if isinstance(variable, Factor) and c.levels == variable.levels
+    }
+    etas = None
+    work = data.census.rows * sum(len(cause.levels) for cause in shifting)
+    if work > FEW_EVALUATIONS and len(averages.vectors_of(model)) == 1:
+        ends = data.sum(lambda rows: _ends(Scene(model, rows).products))
+        etas = min(ends), max(ends)
+
+    def query(cause: Cause) -> Query:
+        if cause in shifting:
+            return averages.Shifts.of(model, cause, etas)
+        return averages.EachLevel(cause) if cause.levels else continuous(cause)
+
+    return list(map(query, wanted))
+
+
+def _ends(values: Array) -> list[float]:
+    return [values.min(), values.max()] if values.size else []
+
+
+def _averages(
+    model: Model, data: Observations, queries: Sequence[Query], by: Sequence[str]
+) -> dict[tuple[Hashable, ...], list[Average]]:
+    """One pass gives every query's average in every group."""
+
+    def block(rows: Rows) -> tuple[float, tuple[Sums, ...]]:
+        scene = Scene(model, rows)
+        return rows.counted(np.ones(len(rows))), tuple(query(scene) for query in queries)
+
+    def average(query: Query, sums: Sums, count: float) -> Average:
+        values, jacobian = query.finished(sums)
+        flat = jacobian.reshape(*values.shape, -1)[..., model.structure.parameters.places]
+        return Average(values / count, flat / count)
+
+    totals = data.parts.sum(
+        lambda rows: {key: Observations.of(own).sum(block) for key, own in _groups(rows, by)}
+    )
+    if not totals:
+        raise InputError(f"No row has a value of {by[0]!r}. Group by another column.")
+    orders = data.parts.sum(lambda rows: [[_order(rows.source, name) for name in by]])[0]
+    return {
+        key: [average(q, s, totals[key][0]) for q, s in zip(queries, totals[key][1], strict=True)]
+        for key in _in_order(list(totals), orders)
+    }
+
+
+def _order(table: Table, name: str) -> Sequence[Hashable]:
+    column = table[name]
+    return column.levels if isinstance(column, Labels) and column.kind == "category" else ()
+
+
+def _in_order(keys: list[tuple[Hashable, ...]], declared: Sequence[Any]) -> list[Any]:
+    orders = [[*own, *in_order([*{key[j] for key in keys}])] for j, own in enumerate(declared)]
+    return sorted(keys, key=lambda key: [o.index(x) for o, x in zip(orders, key, strict=True)])
+
+
+def _groups(rows: Rows, by: Sequence[str]) -> Iterator[tuple[tuple[Hashable, ...], Rows]]:
+    """The rows of each combination of levels. A row with a missing level is in none."""
+    if not by:
+        yield from [((), rows)] if len(rows) else ()
+        return
+    labels = rows.source[by[0]].labels.take(rows.position)
+    codes = np.unique(labels.codes[labels.codes >= 0])
+    if len(codes) > MAX_GROUPS:
+        raise InputError(f"by={by[0]!r} has over {MAX_GROUPS} values. Group them into bands first.")
+    for code in codes:
+        for key, own in _groups(rows.take(np.flatnonzero(labels.codes == code)), by[1:]):
+            yield (labels.levels[code], *key), own
