@@ -79,6 +79,26 @@ class Design(ABC):
     def extent(self) -> Array:
         """About the largest magnitude in each column, and zero only for a column of zeros."""
 
+    def columns(self, wanted: Array) -> "Design":
+        """The design of just these columns, which are in rising order."""
+        raise NotImplementedError
+
+    def dot_each(self, b: Array) -> Array:
+        """X b for each row of b. A dense design reads its values once for them all."""
+        return np.array([self.dot(row) for row in b])
+
+    def dot_t_each(self, v: Array) -> Array:
+        """X' v for each row of v."""
+        return np.array([self.dot_t(row) for row in v])
+
+    def gram_rows(self, w: Array, wanted: Array) -> Array:
+        """Some rows of X' diag(w) X."""
+        return self.gram(w)[wanted]
+
+    def squares(self, w: Array) -> Array:
+        """The diagonal of X' diag(w) X."""
+        return self.gram(w).diagonal()
+
 
 @dataclass(frozen=True)
 class Joined(Design):
@@ -131,3 +151,27 @@ class Joined(Design):
 
     def extent(self) -> Array:
         return np.concatenate([self.left.extent(), self.right.extent()])
+
+    def columns(self, wanted: Array) -> Design:
+        k = self.left.width
+        return Joined(
+            self.left.columns(wanted[wanted < k]), self.right.columns(wanted[wanted >= k] - k)
+        )
+
+    def dot_each(self, b: Array) -> Array:
+        out = self.right.dot_each(b[:, self.left.width :])
+        out += self.left.dot_each(b[:, : self.left.width])
+        return out
+
+    def dot_t_each(self, v: Array) -> Array:
+        return np.hstack([self.left.dot_t_each(v), self.right.dot_t_each(v)])
+
+    def gram_rows(self, w: Array, wanted: Array) -> Array:
+        k = self.left.width
+        if k > self.right.width or (wanted < k).any():
+            return super().gram_rows(w, wanted)
+        cross = self.right.dot_t_each(w * self.left.dense().T)[:, wanted - k]
+        return np.hstack([cross.T, self.right.gram_rows(w, wanted - k)])
+
+    def squares(self, w: Array) -> Array:
+        return np.concatenate([self.left.squares(w), self.right.squares(w)])

@@ -14,7 +14,7 @@ from linkfit.data.threads import in_order
 from linkfit.design import kernels
 from linkfit.design.base import EXTENT_ROWS, Design, Effort
 from linkfit.design.matrix import indicators, tiles
-from linkfit.design.strands import Strand, summed
+from linkfit.design.strands import Entries, Strand, summed
 
 # Small factors share a code up to this many joint levels: their histograms then stay in cache.
 JOINT_LEVELS = 128
@@ -272,6 +272,34 @@ class Coded(Design):
             largest = np.maximum.reduceat(np.abs(rows.data), rows.indptr[:-1])
             extent[lookup.columns] = largest * (1 if by is None else self._largest(by))
         return extent
+
+    def columns(self, wanted: Array) -> Design:
+        tables, storage = self._tables, self._storage
+        narrow, coded, kept = tables.stacked[:, wanted], [], []
+        for s, (first, end) in enumerate(itertools.pairwise(tables.first)):
+            table = narrow[first:end].tocoo()
+            if table.nnz:
+                coded.append(Strand(Entries(table.row, table.col, table.data), end - first))
+                kept.append(s)
+        dense = np.isin(tables.places, wanted)
+        codes = storage.codes if len(kept) == len(storage.by) else storage.codes[kept]
+        by = tuple(storage.by[s] for s in kept)
+        return Coded(
+            _tables(coded, wanted.searchsorted(tables.places[dense]), len(wanted)),
+            Storage(tuple(itertools.compress(storage.dense, dense)), codes, by),
+            self._start,
+            self.rows,
+        )
+
+    def squares(self, w: Array) -> Array:
+        tables, out = self._tables, np.zeros(self.width)
+        out[0] = w.sum()
+        out[tables.places] = [np.square(self._own(x)) @ w for x in self._storage.dense]
+        for s, (columns, table, transposed) in enumerate(tables.lookups):
+            codes = self._own(self._storage.codes[s])
+            totals = np.bincount(codes, self._scaled(w, s, s), table.shape[0])
+            out[columns] = transposed.multiply(transposed) @ totals
+        return out
 
     def _largest(self, column: Array) -> float:
         x = self._own(column)

@@ -9,6 +9,7 @@ from linkfit.design.base import EXTENT_ROWS, Design, Effort
 
 # Weighted copies are made in tiles of about this many values, which stay in the L2 cache.
 TILE_CELLS = 1 << 16
+FEW_COLUMNS = 0.2  # copying this share of the columns is quicker than reading them all
 
 
 def tiles(rows: int, columns: int) -> list[slice]:
@@ -75,6 +76,24 @@ class Dense(Design):
             extent[j] = np.abs(self.values[:, j]).max()
         return extent
 
+    def columns(self, wanted: Array) -> Design:
+        return Dense(self.values[:, wanted])
+
+    def dot_each(self, b: Array) -> Array:
+        used = np.flatnonzero(b.any(axis=0))
+        if FEW_COLUMNS * self.width > len(used):
+            return b[:, used] @ self.values[:, used].T
+        return b * self.values.T if self.width == 1 else b @ self.values.T
+
+    def dot_t_each(self, v: Array) -> Array:
+        return v @ self.values
+
+    def gram_rows(self, w: Array, wanted: Array) -> Array:
+        return self.dot_t_each(self.values[:, wanted].T * w)
+
+    def squares(self, w: Array) -> Array:
+        return np.einsum("ij,ij,i->j", self.values, self.values, w)
+
 
 class Sparse(Design):
     """A SciPy matrix in compressed rows."""
@@ -123,3 +142,9 @@ class Sparse(Design):
         extent = np.zeros(self.width)
         np.maximum.at(extent, self.values.indices, np.abs(self.values.data))
         return extent
+
+    def columns(self, wanted: Array) -> Design:
+        return Sparse(self.values[:, wanted])
+
+    def squares(self, w: Array) -> Array:
+        return w @ self.values.multiply(self.values)

@@ -110,7 +110,17 @@ def newton(
     It gives up early after `patience` steps in a row that do not shrink, which is what an
     optimum at infinity or on the boundary looks like.
     """
-    pace = _Pace(tolerance)
+    return descend(objective, point, model, Pace(tolerance), patience)
+
+
+def descend(
+    objective: Objective,
+    point: Point,
+    model: Quadratic | None,
+    pace: "Pace",
+    patience: int = MAX_ITERATIONS,
+) -> Descent:
+    """The loop itself, at a pace that says when to stop and what to compute."""
     for iteration in range(1, MAX_ITERATIONS + 1):
         if point.curvature is not None or model is None:
             model = objective.model(_first(point.curvature, point.information))
@@ -118,13 +128,19 @@ def newton(
         if point.information is not None:
             pace.variance = objective.variance(point)
         pace.record(objective.size(step), slope, fresh=point.curvature is not None)
+        if pace.suffices:
+            return Descent(True, point, step, model, iteration)
         if point.information is not None and pace.settled and model.definite:
             same = point.information is point.curvature
             information = model if same else objective.model(point.information)
             if same or objective.size(information.step(point)[0]) <= pace.allowance:
                 return Descent(True, point, step, model, iteration, information)
-        new = _search(objective, point, step, slope, pace) if pace.creeping < patience else None
-        if new is None and (pace.fresh or pace.creeping >= patience):
+        if pace.settled and pace.fresh and not model.definite:
+            break  # a saddle or a ridge
+        order = pace.order(objective.cost) if model.definite else Order.CURVATURE
+        patient = pace.creeping < patience
+        new = _search(objective, point, step, slope, pace, order) if patient else None
+        if new is None and (pace.fresh or not patient):
             break
         if new is None:
             point = objective.at(point.beta, Order.CURVATURE)
@@ -141,7 +157,7 @@ def _first(*options: Any) -> Any:
 
 
 @dataclass
-class _Pace:
+class Pace:
     """The steps so far, from which the loop judges when to stop and what to compute next."""
 
     tolerance: float
@@ -169,6 +185,11 @@ class _Pace:
         return self.gap <= 1 or self.size <= ROUNDING or (self.stuck >= 2 and self.size <= NOISE)
 
     @property
+    def suffices(self) -> bool:
+        """Whether to end here, without the information pass that standard errors need."""
+        return False
+
+    @property
     def allowance(self) -> float:
         """How long the scoring step may be, which differs from Newton's by a modest factor."""
         return max(10 * self.tolerance, 100 * self.size)
@@ -186,12 +207,12 @@ class _Pace:
 
 
 def _search(
-    objective: Objective, point: Point, step: Array, slope: float, pace: _Pace
+    objective: Objective, point: Point, step: Array, slope: float, pace: Pace, order: Order
 ) -> Point | None:
     """Backtrack to a sufficient decrease. Where rounding hides the loss, the gradients judge."""
     if not math.isfinite(pace.size):
         return None
-    share, order = 1.0, pace.order(objective.cost)
+    share = 1.0
     for _ in range(MAX_TRIALS):
         new = objective.at(point.beta + share * step, order)
         length, shrink = share * pace.size, 0.5
