@@ -1,16 +1,19 @@
 """The front door for generalized linear models."""
 
+import inspect
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from linkfit.calls import Request, matrix_call, refuse_unknown
-from linkfit.errors import InputError
+from linkfit.errors import InputError, choose
 from linkfit.estimation import estimate, response_kind
 from linkfit.fit import Fit, Origin
-from linkfit.formula.parse import Formula
+from linkfit.formula.parse import Formula, parse
 from linkfit.likelihood.family import Family
-from linkfit.likelihood.glm import glm_likelihood
+from linkfit.likelihood.glm import FAMILIES, glm_likelihood
 from linkfit.likelihood.links import Link
 from linkfit.model.binding import refuse_too_wide
+from linkfit.several import COUNT_FAMILIES, MODELS, PARTS
 
 
 def glm(
@@ -30,16 +33,19 @@ def glm(
     cluster: Any = None,
     method: str = "ml",
     missing: str = "drop",
-    **misspelt: Any,
+    **others: Any,
 ) -> Fit:
     """Fit a generalized linear model.
 
     Args:
-        formula: Such as `"claims ~ region + ns(age, df=4)"`.
+        formula: Such as `"claims ~ region + ns(age, df=4)"`. Effects after a bar, as in
+            `"trade ~ log(distance) | origin^year + destination"`, are absorbed.
         data: A pandas, Polars or Arrow table, a dict of columns, a file's path or a glob, or a
             lazy frame of Polars, DuckDB or Dask.
         family: gaussian, binomial, poisson, exponential, gamma, negative_binomial,
-            inverse_gaussian, tweedie, quasipoisson, quasibinomial, or a `Family`.
+            inverse_gaussian, tweedie, quasipoisson, quasibinomial, or a `Family`. The names
+            multinomial, ordinal, beta, zero_inflated_poisson, hurdle_negative_binomial and their
+            like hand the call to `lf.multinomial` and the others.
         link: Its name or a `Link`. The default is identity for gaussian, logit for the
             binomials, and log for all others.
         theta: The negative binomial's shape, in Var = mu + mu^2 / theta. Left out, it is estimated.
@@ -59,17 +65,27 @@ def glm(
         InputError: The formula, data or options cannot be used.
         ConvergenceError: No optimum could be verified.
     """
-    refuse_unknown(misspelt, glm)
-    keywords = {"family": family, "link": link, "theta": theta, "power": power}
-    likelihood = glm_likelihood(**keywords)
-    keywords |= {"weights": weights, "frequencies": frequencies, "trials": trials}
+    shapes = {"link": link, "theta": theta, "power": power}
+    keywords = shapes | {"weights": weights, "frequencies": frequencies, "trials": trials}
     keywords |= {"offset": offset, "exposure": exposure, "cov": cov, "cluster": cluster}
-    request = Request.of(formula, data, keywords | {"method": method, "missing": missing})
-    if request.formula.absorbed:
-        raise InputError("Absorbed effects are not available.")
+    keywords |= {"method": method, "missing": missing}
+    if isinstance(family, str) and family in MODELS:
+        function, implied = MODELS[family]
+        given = {key: value for key, value in (keywords | others).items() if value is not None}
+        return function(formula, data, **implied, **given)
+    refuse_unknown(others, glm)
+    if isinstance(family, str):
+        choose("family", family, [*FAMILIES, *MODELS])
+    likelihood = glm_likelihood(family, **shapes)
+    request = Request.of(formula, data, {"family": family} | keywords)
     bound = request.bind(response_kind(likelihood))
     refuse_too_wide(bound.structure)
-    result = estimate(bound, likelihood, request.keywords)
+    if request.formula.absorbed:
+        from linkfit.absorption import estimate_absorbed
+
+        result = estimate_absorbed(bound, request.formula, likelihood, request.keywords)
+    else:
+        result = estimate(bound, likelihood, request.keywords)
     return Fit(result, Origin(glm, request.formula, request.source, request.keywords))
 
 
@@ -82,3 +98,27 @@ def glm_xy(
     text and categorical columns are factors.
     """
     return glm(*matrix_call(X, y, intercept, keywords), family, **keywords)
+
+
+def updated_call(
+    origin: Origin, changes: Mapping[str, Any]
+) -> tuple[Callable[..., Fit], dict[str, Any]]:
+    """The entry point and keywords of an update.
+
+    A new family does not inherit the old one's link or shape, nor a part that it does not have.
+    """
+    function, old, new = origin.function, dict(origin.keywords), dict(changes)
+    for part in set(PARTS) & set(old) & set(new):
+        if isinstance(new[part], str):
+            new[part] = parse(new[part], previous=old[part])
+    if "family" not in new or new["family"] == old.get("family"):
+        return function, old | new
+    family = new["family"]
+    if isinstance(family, str) and family in MODELS:
+        function, implied = MODELS[new.pop("family")]
+        new |= implied
+    elif not ("zero" in old and family in COUNT_FAMILIES):
+        function = glm
+    parts = [part for part in PARTS if part not in inspect.signature(function).parameters]
+    dropped = "family", "link", "theta", "power", *parts
+    return function, {key: value for key, value in old.items() if key not in dropped} | new

@@ -20,6 +20,7 @@ from linkfit.inference import (
     residuals,
     wald,
 )
+from linkfit.inference.absorbed import fixed_effects
 from linkfit.inference.covariance import checked_kind, covariance
 from linkfit.inference.evaluation import measures
 from linkfit.model.result import Result, Separation
@@ -144,6 +145,11 @@ class Fit:
     def separation(self) -> Separation | None:
         """The rows fitted perfectly and the coefficients left infinite, if there are any."""
         return self.result.separation
+
+    @property
+    def fixed_effects(self) -> dict[str, pd.Series]:
+        """For each absorbed effect, its values by level. The first holds the constant."""
+        return fixed_effects(self.result)
 
     # Rows
 

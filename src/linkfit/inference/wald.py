@@ -54,10 +54,9 @@ def wald_table(
 
 
 def coefficient_table(result: Result, level: float, exponentiate: bool) -> pd.DataFrame:
-    covariance = result.covariance
-    return wald_table(
-        result.structure.names, result.coef, covariance.se, covariance.df, level, exponentiate
-    )
+    covariance, shown = result.covariance, result.structure.shown
+    columns = result.structure.names[shown], result.coef[shown], covariance.se[shown]
+    return wald_table(*columns, covariance.df, level, exponentiate)
 
 
 def main_factors(result: Result) -> dict[str, tuple[Coded, Array]]:

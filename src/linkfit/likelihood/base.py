@@ -47,6 +47,15 @@ class Likelihood(ABC):
     # What to advise if the counts are not whole. None: robust errors make the fit sound.
     fractional_remedy: str | None = "Round the counts, or pass cov='HC1'."
     multiplicative: bool = False  # the first predictor has a log link, so it can take an exposure
+    whole: bool = False  # the response must be a whole number
+    categorical: bool = False  # y holds the codes of levels, and the mean has a row per level
+    convex: bool = True  # false if the loss often has several minima
+    least_deviance: float = 0.0
+    # If the first predictor must not have a constant: the others' constants that have its effect.
+    stand_ins: tuple[float, ...] | None = None
+    # The multiple of a separating direction that gives the limit. It is finite where predictors
+    # that run away together matter by their differences.
+    far: float = math.inf
 
     @abstractmethod
     def derivatives(self, y: Array, eta: Etas) -> Derivatives:
@@ -107,6 +116,10 @@ class Likelihood(ABC):
         It is 0 in rows where there is none.
         """
         return np.zeros(len(y))
+
+    def informs(self, predictor: int) -> Callable[[Array], Array] | None:
+        """If only some rows bear on a predictor: a function of y that is 1 in those, else 0."""
+        return None
 
     @property
     def title(self) -> str:

@@ -32,7 +32,7 @@ def by_table(function: Callable[[Array], Array], y: Array) -> Array:
     if top < np.size(y) / 4:
         counts = y.astype(np.intp)
         if np.array_equal(counts, y):
-            return function(np.arange(top + 1)).take(counts)
+            return function(np.arange(top + 1)).take(counts, axis=-1)
     return function(y)
 
 

@@ -107,6 +107,9 @@ def _inspect(reading: Reading, likelihood: Likelihood, kept: Kept) -> tuple[Faul
     outside, fractions, totals = sum_blocks(survey, table.rows)
     if outside:
         _flag_support(structure, likelihood, table, outcome, inspection)
+    if fractions and likelihood.whole:
+        problem = f"The response {response.label!r} must be a whole count, but is not"
+        inspection.flag(~is_whole(y), y, problem, "For a rate, model the count with exposure=.")
     faults = _flag_successes(structure, kept, inspection)
     return faults, fractions, totals
 

@@ -24,6 +24,8 @@ from linkfit.model.structure import Structure
 from linkfit.solve.driver import solve
 from linkfit.solve.solution import Solution
 
+PENALISED = "penalised"  # the `method` of a model from an elastic-net path
+
 
 @dataclass(frozen=True)
 class Separation:
@@ -93,6 +95,13 @@ class Result:
     def likelihood(self) -> Likelihood:
         return self.model.likelihood
 
+    @property
+    def shapes(self) -> dict[str, float | None]:
+        """The likelihood's shape parameters, and those that were fitted as predictors."""
+        names = [p.shape for p in self.structure.predictors if p.shape]
+        fitted = np.exp(self.coef[self.structure.shown.stop :]).tolist()
+        return self.likelihood.shapes | dict(zip(names, fitted, strict=True))
+
     def rows(self, purpose: str) -> Training:
         """The rows, if they are still there and unchanged."""
         if self.training is None:
@@ -153,9 +162,7 @@ class Result:
 def _null_deviance(solution: Solution) -> float:
     """The deviance with only the constants, the offset and the weights."""
     posed = solution.posed
-    null = posed.replace(
-        parameters=posed.parameters.only(np.concatenate(posed.parameters.columns) == 0)
-    )
+    null = posed.null()
     if not len(null.parameters):
         return float(
             null.sum(np.empty(0), lambda r, eta: r.weighted(posed.likelihood.deviance(r.y, eta)))

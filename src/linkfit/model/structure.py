@@ -57,6 +57,7 @@ class Predictor:
     terms: tuple[int, ...]
     constant: str | None = INTERCEPT  # the name of its constant, if it has one
     prefix: str = ""
+    shape: str | None = None  # if its constant is a shape's logarithm, that shape. These come last
 
 
 @dataclass(frozen=True)
@@ -89,6 +90,11 @@ class Structure:
             for predictor, own in zip(self.predictors, self.parameters.columns, strict=True)
             for j in own.tolist()
         ]
+
+    @property
+    def shown(self) -> slice:
+        """The parameters that users see as coefficients: all but the logarithms of shapes."""
+        return slice(len(self.parameters) - sum(p.shape is not None for p in self.predictors))
 
     @cached_property
     def inputs(self) -> list[str]:

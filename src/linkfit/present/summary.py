@@ -33,7 +33,7 @@ def _facts(result: Result) -> Iterator[tuple[str, str]]:
     structure, dropped = result.structure, result.dropped
     yield "Formula", textwrap.shorten(structure.formula, LONGEST_FORMULA, placeholder=" ...")
     levels = structure.response.levels
-    if len(levels) == 2 and result.likelihood.predictors == 1:
+    if len(levels) == 2 and not result.likelihood.categorical:
         yield (
             "Models",
             f"the probability that {structure.response.label} is {levels[1]}, not {levels[0]}",
@@ -43,7 +43,13 @@ def _facts(result: Result) -> Iterator[tuple[str, str]]:
     rows += [f"left out {count(dropped.weightless, 'row')} of zero weight"] * bool(
         dropped.weightless
     )
+    rows += [f"dropped {count(dropped.singletons, 'singleton')}"] * bool(dropped.singletons)
+    rows += [f"dropped {dropped.perfect:,} in perfectly fitted groups"] * bool(dropped.perfect)
     yield "Rows", "; ".join(rows)
+    if structure.absorbed:
+        levels_fitted = (int(np.isfinite(own.values).sum()) for own in result.model.effects)
+        pairs = zip(structure.absorbed, levels_fitted, strict=True)
+        yield "Absorbed", ", ".join(f"{e.label} ({count(n, 'level')})" for e, n in pairs)
     for role in (*MULTIPLIERS, "offset"):
         if name := getattr(structure.roles, role):
             yield role.capitalize(), "given as values" if name == array_name(role) else name
@@ -89,12 +95,12 @@ def _coefficients(result: Result, level: float) -> tuple[list[str], list[list[st
         list(map(significant, end)) if ratio else [x.strip() for x in column(end.tolist())]
         for end in (table.lower, table.upper)
     ]
-    width = max(map(len, ends[1]))
+    width = max(map(len, ends[1]), default=0)
     columns[f"{100 * level:g}% interval"] = [
         f"{low} to {high:>{width}}" if low else "" for low, high in zip(*ends, strict=True)
     ]
     separated = result.separation.coefficients if result.separation else ()
-    for j in np.flatnonzero(np.isnan(result.coef)):
+    for j in np.flatnonzero(np.isnan(table.estimate)):
         columns["estimate"][j] = "+-inf" if table.index[j] in separated else "aliased"
     return list(columns), [list(row) for row in zip(*columns.values(), strict=True)]
 
@@ -107,9 +113,10 @@ def _statistics(result: Result) -> Iterator[tuple[str, str]]:
     yield "Deviance", deviance
     if result.likelihood.dispersion is None:
         yield "Dispersion", f"{significant(result.dispersion) or 'unknown'} (Pearson's estimate)"
-    for name, value in result.likelihood.shapes.items():
-        origin = "estimated" if name in result.estimated else "given"
-        yield name.capitalize(), f"{significant(value or math.nan)} ({origin})"
+    for name, value in result.shapes.items():
+        given = name in result.likelihood.shapes and name not in result.estimated
+        shown = significant(math.nan if value is None else value)
+        yield name.capitalize(), f"{shown} ({'given' if given else 'estimated'})"
     if math.isnan(result.loglik):
         yield "Likelihood", "none, so no AIC"
     else:
@@ -122,7 +129,8 @@ def _notes(result: Result) -> Iterator[str]:
     separated = result.separation.coefficients if result.separation else ()
     names = [structure.names[j] for j in np.flatnonzero(np.isnan(result.coef))]
     if aliased := [name for name in names if name not in separated]:
-        yield f"Aliased, so left out: {listing(aliased)}. Earlier columns reproduce them exactly."
+        by = "The absorbed effects and earlier" if structure.absorbed else "Earlier"
+        yield f"Aliased, so left out: {listing(aliased)}. {by} columns reproduce them exactly."
     for factor in structure.layout.variables:
         if isinstance(factor, Factor) and factor.pooled:
             yield f"{factor.label} pools its rare levels as {POOL}: {listing(factor.pooled)}."

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -11,7 +12,7 @@ from linkfit.data.table import Array
 from linkfit.data.threads import serial_blas
 from linkfit.errors import ConvergenceError
 from linkfit.likelihood.base import Likelihood
-from linkfit.solve.boundary import barriers, inside, rows_on_boundary
+from linkfit.solve.boundary import barriers, inside, on_boundary
 from linkfit.solve.cholesky import Cholesky, inverted
 from linkfit.solve.newton import CHEAP, Descent, Objective, Order, Point, Quadratic, newton
 from linkfit.solve.problem import Problem
@@ -41,6 +42,7 @@ class _Launch:
     model: Quadratic | None
 
 
+@functools.singledispatch  # a problem with absorbed effects brings its own driver
 def solve(
     posed: Problem,
     guess: Array | None = None,
@@ -171,8 +173,7 @@ class _Search:
 
     def _follow_barrier(self, launch: _Launch) -> Descent | _Launch | None:
         beta, model = launch.point.beta, None
-        deviance = launch.problem.at(beta, Order.INFORMATION).deviance
-        for stage in barriers(launch.problem, deviance):
+        for stage in barriers(launch.problem, beta):
             # The last stage's curvature gives the first step: it is the tangent of the path.
             point = stage.at(beta, Order.GRADIENT if model else Order.CURVATURE)
             outcome = self._descend(launch, stage, point, model)
@@ -181,6 +182,8 @@ class _Search:
             beta, model = outcome.point.beta, outcome.model
         point = launch.problem.at(beta, Order.INFORMATION)
         assert model is not None
+        if not on_boundary(launch.problem, beta)[0]:
+            return self._descend(launch, launch.problem, point, model)
         return Descent(True, point, 0 * beta, model, 0, Cholesky.of(point.information))
 
     def _set_aside(self, launch: _Launch, descent: Descent) -> _Launch | None:
@@ -216,6 +219,7 @@ def _solution(
     problem, point, beta = launch.problem, descent.point, descent.beta
     if problem.likelihood.bounded and not problem.at(beta, Order.GRADIENT).valid:
         beta = point.beta
+    boundary, excess = on_boundary(problem, beta)
     assert isinstance(descent.information, Cholesky)
     return Solution(
         posed=posed,
@@ -223,11 +227,11 @@ def _solution(
         basis=launch.basis,
         beta=beta,
         root=descent.information.root,
-        deviance=max(point.deviance, 0.0),
+        deviance=max(point.deviance - excess, problem.likelihood.least_deviance),
         pearson=point.pearson,
         iterations=iterations,
         aliased=aliased,
-        boundary=rows_on_boundary(problem, beta),
+        boundary=boundary,
     )
 
 
