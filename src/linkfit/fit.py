@@ -16,6 +16,7 @@ from linkfit.inference import (
     hypotheses,
     influence,
     intervals,
+    nested,
     profile,
     residuals,
     wald,
