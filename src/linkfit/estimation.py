@@ -17,6 +17,7 @@ from linkfit.inference.cautions import cautions, separating_levels
 from linkfit.inference.covariance import checked_kind, covariance
 from linkfit.likelihood.base import Likelihood
 from linkfit.likelihood.glm import Glm
+from linkfit.model.absorbed import EffectValues
 from linkfit.model.binding import ResponseKind, bind, binder_for
 from linkfit.model.model import Model
 from linkfit.model.observe import Reading, observe, read_response, require_roles
@@ -90,7 +91,12 @@ def _require_firth(likelihood: Likelihood, unknown: Sequence[str]) -> None:
 
 
 def conclude(
-    bound: Bound, training: Training, kind: str | None, method: str, estimated: tuple[str, ...]
+    bound: Bound,
+    training: Training,
+    kind: str | None,
+    method: str,
+    estimated: tuple[str, ...],
+    effects: tuple[EffectValues, ...] = (),
 ) -> Result:
     """The result of a solution, with its warnings given."""
     solution, structure = training.solution, bound.structure
@@ -105,8 +111,9 @@ def conclude(
         separation = Separation(limit.rows, tuple(structure.names[j] for j in infinite))
         direction = structure.parameters.spread(limit.direction)
     coefficients: Array = structure.parameters.spread(beta)
+    smearing = _smearing(structure, solution)
     result = Result(
-        model=Model(structure, likelihood, coefficients, direction, _smearing(structure, solution)),
+        model=Model(structure, likelihood, coefficients, direction, smearing, effects),
         coef=coef,
         covariance=covariance(training, kind, list(structure.roles.cluster)),
         deviance=solution.deviance,

@@ -204,7 +204,8 @@ def parse(source: str, available: Sequence[str] = (), previous: Formula | None =
     reader.expect("")
     positional = previous.positional if previous else None
     terms = [term for term in right.terms.values() if term != (response,)]
-    formula = Formula(response, tuple(sorted(terms, key=len)), right.intercept is not False)
+    intercept = right.intercept is not False or bool(absorbed)  # effects span the constant
+    formula = Formula(response, tuple(sorted(terms, key=len)), intercept)
     return _with_offsets(dataclasses.replace(formula, absorbed=absorbed, positional=positional))
 
 

@@ -5,18 +5,25 @@ from collections.abc import Iterator
 from linkfit.errors import listing, plural
 from linkfit.formula.levels import present
 from linkfit.formula.variables import Factor
+from linkfit.inference.absorbed import short_group_bias
 from linkfit.model.result import Result
 from linkfit.solve.shape import POWERS
 
 
 def cautions(result: Result) -> Iterator[str]:
-    if found := result.separation:
+    found = result.separation
+    if found and not found.coefficients:
+        yield (
+            f"Separation: the absorbed effects together fit {plural(found.rows, 'row')} perfectly, "
+            "so some of them are infinite. The slopes are those of the remaining rows."
+        )
+    elif found:
         yield (
             f"Separation: {plural(found.rows, 'row')} can be fitted perfectly"
             f"{result.known.get('separating levels', '')}, so there is no finite estimate of "
             f"{listing(found.coefficients)}. The other coefficients are those of the remaining "
             "rows. Pool rare levels with C(..., min_count=), drop the column, or use "
-            'method="firth".'
+            + ("fewer absorbed effects." if result.structure.absorbed else 'method="firth".')
         )
     if result.boundary:
         yield (
@@ -24,6 +31,7 @@ def cautions(result: Result) -> Iterator[str]:
             f"{plural(result.boundary, 'row')}. The estimates are right, but their standard errors "
             "and intervals are not reliable. The family's default link has no such boundary."
         )
+    yield from short_group_bias(result)
     if "power" in result.estimated and (power := result.likelihood.shapes["power"]) in POWERS:
         other = "quasipoisson" if power == POWERS[0] else "gamma"
         yield f"The estimated power is at its limit of {power}. Consider family={other!r}."

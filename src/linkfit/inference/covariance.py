@@ -54,10 +54,15 @@ def covariance(training: Training, kind: str, cluster: Any = None) -> Covariance
         data = training.with_columns(
             solution.problem.data, training.source.with_arrays(arrays), names
         )
-        meat, counts = _clustered_meat(solution, data, names)
-    nobs, rule = solution.problem.data.census.nobs, "G / (G - 1)"
-    if kind == "HC1":
-        meat, rule = meat * _ratio(nobs - 1, solution.df_resid), f"{rule} * (n - 1) / (n - p)"
+        ways = [Clusters.of(data, own) for own in _subsets(names)]
+        factors, rule = (_fixest_rule if solution.absorbed else _own_rule)(
+            solution, data, ways, kind
+        )
+        # Inclusion and exclusion over the ways of clustering (Cameron, Gelbach and Miller, 2011).
+        meat = np.zeros((len(solution.beta),) * 2)
+        for way, factor in zip(ways, factors, strict=True):
+            meat -= (-1) ** len(way.names) * factor * cluster_products(solution, data, way)
+    counts = [way.count for way in ways[: len(names)]]
     df = df if df == math.inf else min(counts) - 1
     clusters = tuple(zip(names, counts, strict=True))
     return _sandwich(solution, meat, undefined, kind=kind, df=df, clusters=clusters, rule=rule)
@@ -118,18 +123,33 @@ def _robust_meat(solution: Solution, kind: str) -> tuple[Array, Array]:
     return meat, share > DECIDED * np.einsum("ij,ij->i", root, root)
 
 
-def _clustered_meat(
-    solution: Solution, data: Observations, names: Sequence[str]
-) -> tuple[Array, list[int]]:
-    """By inclusion and exclusion over the ways, each with its own G / (G - 1)."""
-    meat, counts = np.zeros((len(solution.beta),) * 2), []
-    for size in range(1, len(names) + 1):
-        for ways in itertools.combinations(names, size):
-            clusters = Clusters.of(data, ways)
-            counts.append(clusters.count)
-            correction = clusters.count / (clusters.count - 1)
-            meat += (-1) ** (size + 1) * correction * cluster_products(solution, data, clusters)
-    return meat, counts[: len(names)]
+def _subsets(names: Sequence[str]) -> list[tuple[str, ...]]:
+    sizes = range(1, len(names) + 1)
+    return [subset for size in sizes for subset in itertools.combinations(names, size)]
+
+
+def _own_rule(
+    solution: Solution, data: Observations, ways: Sequence[Clusters], kind: str
+) -> tuple[list[float], str]:
+    """Each way's small-sample factor, and the rule in words: that of R's sandwich."""
+    factors, rule = [way.count / (way.count - 1) for way in ways], "G / (G - 1)"
+    if kind != "HC1":
+        return factors, rule
+    ratio = _ratio(data.census.nobs - 1, solution.df_resid)
+    return [factor * ratio for factor in factors], f"{rule} * (n - 1) / (n - p)"
+
+
+def _fixest_rule(
+    solution: Solution, data: Observations, ways: Sequence[Clusters], kind: str
+) -> tuple[list[float], str]:
+    """One factor for all ways, which does not count effects that are nested in the clusters."""
+    rows, groups = data.parts.whole("Absorbing"), solution.problem.groups
+    assert groups
+    nested = np.any([groups.nested(w.codes(rows)) for w in ways if len(w.names) == 1], axis=0)
+    counted = len(solution.beta) + max(solution.absorbed - nested @ np.add(groups.sizes, -1), 1)
+    fewest, nobs = min(way.count for way in ways), data.census.nobs
+    factor = fewest / (fewest - 1) * _ratio(nobs - 1, nobs - counted)
+    return [factor] * len(ways), "G / (G - 1) * (n - 1) / (n - K)"
 
 
 def cluster_products(solution: Solution, data: Observations, clusters: Clusters) -> Array:

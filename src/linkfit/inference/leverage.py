@@ -24,13 +24,28 @@ class Leverage:
             own = np.ix_(parameters.columns[k], parameters.columns[m])
             inner[own] = inverse[parameters.spans[k], parameters.spans[m]]
             self._inner[k, m] = (inner + inner.T) / 2
+        self._absorbed = self._of_effects(solution) if solution.absorbed else None
+
+    def _of_effects(self, solution: Solution) -> Array:
+        """The variance that absorbed effects add, by row of the input."""
+        from linkfit.solve.absorb.leverage import effect_variances
+
+        rows, groups = solution.problem.data.parts.whole("Absorbing"), solution.problem.groups
+        assert groups
+        weight = rows.each(lambda r: r.weighed(self._estimate.derivatives(r).information()[0, 0]))
+        variances = np.zeros(rows.source.rows)
+        variances[rows.position] = effect_variances(groups, weight)
+        return variances
 
     def __call__(self, rows: Rows) -> Array:
         return self.of(self._weights(rows), self.variances(rows))
 
     def variances(self, rows: Rows) -> Curvature:
         """The covariance of each row's linear predictors, at a dispersion of 1."""
-        return {pair: rows.design.quadratic(inner) for pair, inner in self._inner.items()}
+        found = {pair: rows.design.quadratic(inner) for pair, inner in self._inner.items()}
+        if self._absorbed is not None:
+            found[0, 0] += self._absorbed[rows.position]
+        return found
 
     @staticmethod
     def of(weights: Curvature, variances: Curvature) -> Array:

@@ -104,7 +104,7 @@ def share(
         if own.direction is not None:
             moved += own.direction.take(codes)
     undetermined = (np.isnan(eta) | (np.abs(slack) > SLACK)) & ~blank
-    eta[blank | undetermined] = np.nan
+    eta[blank | undetermined] = moved[blank | undetermined] = np.nan
     return Share(eta, moved, undetermined)
 
 

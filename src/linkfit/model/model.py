@@ -19,7 +19,7 @@ from linkfit.formula.evaluate import evaluate
 from linkfit.formula.tree import Expression
 from linkfit.formula.variables import Factor
 from linkfit.likelihood.base import Likelihood
-from linkfit.model.absorbed import EffectValues
+from linkfit.model.absorbed import EffectValues, Share, share
 from linkfit.model.roles import Roles
 from linkfit.model.screen import any_of, flag_infinite, flag_undefined, missing_by_column
 from linkfit.model.structure import Structure
@@ -63,6 +63,7 @@ class Predicted(NamedTuple):
     values: Array
     faults: Faults
     limits: int
+    undetermined: int = 0  # rows whose absorbed effects the fit does not determine
 
     def warn(self) -> None:
         if self.limits:
@@ -70,6 +71,12 @@ class Predicted(NamedTuple):
                 f"The prediction is a limit under separation in {plural(self.limits, 'row')}. "
                 "For a row unlike the fitted ones, that limit can depend on which separating "
                 "direction was kept."
+            )
+        if self.undetermined:
+            warn(
+                f"The prediction is NaN in {plural(self.undetermined, 'row')}, whose absorbed "
+                "effects the fit does not determine: it dropped a level's rows as singletons or as "
+                "perfectly fitted, or no fitted rows connect the levels."
             )
 
 
@@ -125,12 +132,19 @@ class Model:
         if scale == "original" and self.smearing is None:
             raise InputError("scale='original' is for a linear model of log(y). Use 'response'.")
 
+        absorbed, inspection = None, Inspection(table.rows)
+        if self.effects:  # once for all blocks, since matching many levels takes a while
+            absorbed = share(self.structure.absorbed, self.effects, table, unseen, inspection)
+
         def block(rows: slice) -> tuple[list[Array], Faults, int]:
-            eta, faults, limits = self._eta(table.take(rows), roles, unseen)
+            own = absorbed and Share._make(values[rows] for values in absorbed)
+            eta, faults, limits = self._eta(table.take(rows), roles, unseen, own)
             return [self.scaled(eta, scale)], faults, limits
 
         pieces, faults, limits = sum_blocks(block, table.rows)
-        return Predicted(np.concatenate(pieces, axis=-1), faults, limits)
+        faults = Faults(table.rows, {**faults.found, **inspection.faults.found})
+        undetermined = int(absorbed.undetermined.sum()) if absorbed else 0
+        return Predicted(np.concatenate(pieces, axis=-1), faults, limits, undetermined)
 
     def scaled(self, eta: Sequence[Array], scale: str) -> Array:
         if scale == "link":
@@ -142,10 +156,15 @@ class Model:
         _, unit, shift = self.structure.response.logarithm
         return np.exp(unit * eta[0]) * self.smearing - shift
 
-    def _eta(self, table: Table, roles: Roles, unseen: str) -> tuple[list[Array], Faults, int]:
+    def _eta(
+        self, table: Table, roles: Roles, unseen: str, absorbed: Share | None
+    ) -> tuple[list[Array], Faults, int]:
         coding = Coding(self.structure, roles, table, unseen)
         vectors = [*self.coefficients, *(() if self.direction is None else self.direction)]
         products = self._products(table, coding, vectors)
+        if absorbed:
+            for product, part in zip(products, (absorbed.eta, absorbed.moved), strict=False):
+                product += part
         eta, limits = products[: len(self.coefficients)], np.False_
         if (offset := self.structure.offset(table, roles)) is not None:
             eta[0] += offset

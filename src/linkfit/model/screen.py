@@ -32,6 +32,8 @@ class Dropped:
     incomplete: int = 0
     by_column: tuple[tuple[str, int], ...] = ()  # how many values each column lacks
     weightless: int = 0
+    singletons: int = 0  # alone in a group of an absorbed effect
+    perfect: int = 0  # in a group that its absorbed effect fits perfectly
 
     def __str__(self) -> str:
         columns = listing([f"{name}: {count}" for name, count in self.by_column], 20)

@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -14,6 +14,9 @@ from linkfit.design.rows import Observations, Rows
 from linkfit.likelihood.base import Curvature, Derivatives, Etas, Likelihood
 from linkfit.solve.cholesky import Cholesky
 from linkfit.solve.newton import Order, Point
+
+if TYPE_CHECKING:
+    from linkfit.solve.absorb.groups import Groups
 
 # Rough nanoseconds for a likelihood's arithmetic on one row, and for the interpreter on one pass.
 ROW_EFFORT, PASS_EFFORT = 4.0, 1e5
@@ -99,10 +102,16 @@ class Problem:
     likelihood: Likelihood
     parameters: Parameters
     unit: float = 1.0  # a large change in eta
+    groups: "Groups | None" = None  # of absorbed effects, which only an `AbsorbedProblem` has
     _flat: list[Array] = field(default_factory=list, init=False)  # information that cannot change
 
-    def replace(self, **changes: Any) -> "Problem":
+    def replace(self, **changes: Any) -> Self:
         return dataclasses.replace(self, **changes)
+
+    def null(self) -> "Problem":
+        """With only the constants, the offset and the weights."""
+        constants = np.concatenate(self.parameters.columns) == 0
+        return self.replace(parameters=self.parameters.only(constants))
 
     @cached_property
     def cost(self) -> float:

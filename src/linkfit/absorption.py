@@ -1,0 +1,137 @@
+"""The steps from data to a result, for a formula with absorbed effects."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from linkfit.data.faults import Inspection
+from linkfit.data.parts import InMemory
+from linkfit.data.table import Array
+from linkfit.errors import InputError, choose, plural
+from linkfit.estimation import Bound, conclude
+from linkfit.formula.bind import Binder
+from linkfit.formula.levels import in_order
+from linkfit.formula.parse import Formula
+from linkfit.formula.tree import Call, Expression, label
+from linkfit.formula.variables import Factor
+from linkfit.inference.covariance import checked_kind
+from linkfit.likelihood.base import Likelihood
+from linkfit.model.absorbed import Effect, EffectValues, joint_keys
+from linkfit.model.observe import Reading
+from linkfit.model.result import Result, Training
+from linkfit.model.screen import Kept, flag_undefined
+from linkfit.solve.absorb.driver import solve_absorbed
+from linkfit.solve.absorb.groups import Groups
+from linkfit.solve.absorb.objective import AbsorbedProblem
+from linkfit.solve.absorb.projection import slack
+from linkfit.solve.absorb.pruning import prune
+from linkfit.solve.absorb.search import AbsorbedLimit
+from linkfit.solve.solution import Solution
+
+# The slopes' columns are written out, to have the effects projected from them: 8 GB at this limit.
+MAX_CELLS = 1 << 30
+
+
+def estimate_absorbed(
+    bound: Bound, formula: Formula, likelihood: Likelihood, options: Mapping[str, Any]
+) -> Result:
+    """Fit the likelihood with the formula's effects in place of the bound structure's constant."""
+    kind = checked_kind(options.get("cov"), bool(bound.structure.roles.cluster))
+    kept = _require_possible(bound, options.get("method", "ml"))
+    effects, codes = zip(*(_bind(own, bound.binder, kept) for own in formula.absorbed), strict=True)
+    predictor = dataclasses.replace(bound.structure.predictors[0], constant=None)
+    bound = bound.with_structure(absorbed=effects, predictors=(predictor,))
+    bound, reading, posed = _pose(bound, likelihood, Groups(codes, tuple(e.count for e in effects)))
+    solution = solve_absorbed(posed)
+    unknown = tuple(name for name, value in likelihood.shapes.items() if value is None)
+    training = Training(bound.source, reading, solution)
+    return conclude(bound, training, kind, "ml", unknown, _numbers(solution))
+
+
+def _require_possible(bound: Bound, method: str) -> Kept:
+    choose("method", method, ("ml", "firth"))
+    if method == "firth":
+        raise InputError(
+            'method="firth" adjusts every coefficient, so it cannot absorb effects. Write them as '
+            "ordinary factors, with C() in place of |."
+        )
+    if not isinstance(bound.screened.kept, InMemory):
+        raise InputError(
+            "Absorbing effects needs all the rows in memory, and this data is streamed. Read the "
+            "columns into a frame first, or write the effects as ordinary factors."
+        )
+    rows, width = bound.screened.rows, bound.structure.layout.width
+    if rows * width > MAX_CELLS:
+        raise InputError(
+            f"With absorbed effects, {rows:,} rows of {width - 1:,} slopes are over the limit of "
+            f"{MAX_CELLS:,} values. Move the factors with most levels after the |."
+        )
+    return bound.screened.kept.part
+
+
+def _bind(product: tuple[Expression, ...], binder: Binder, kept: Kept) -> tuple[Effect, Array]:
+    """An effect with the levels that occur, and each row's level."""
+    factors = tuple(_factor(expression, binder, kept) for expression in product)
+    own = [factor.codes(kept.table) for factor in factors]
+    if len(factors) == 1:
+        return Effect(factors, np.arange(len(factors[0].levels))[None]), own[0].astype(np.int32)
+    codes, keys = pd.factorize(joint_keys(factors, own), sort=True)
+    example = np.empty(len(keys), np.intp)
+    example[codes] = np.arange(len(codes))
+    return Effect(factors, np.array([c[example] for c in own], np.intp)), codes.astype(np.int32)
+
+
+def _factor(expression: Expression, binder: Binder, kept: Kept) -> Factor:
+    """Any column or expression as a factor, with no limit on its levels."""
+    name = label(expression)
+    if isinstance(expression, Call) and expression.function in ("C", "factor"):
+        if expression.keywords or len(expression.arguments) != 1:
+            raise InputError(f"An absorbed effect takes no options. Write {name} as its column.")
+        expression = expression.arguments[0]
+    if isinstance(expression, Call) and expression.function in ("poly", "bs", "ns"):
+        raise InputError(
+            f"{name} is a curve, and only levels can be absorbed. Put it before the |."
+        )
+    resolved = binder.learner.resolve(expression)
+    inspection = Inspection(kept.source.rows, kept.position)
+    flag_undefined(resolved, kept.table, inspection)
+    inspection.faults.refuse()
+    levels, declared = binder.finder.occurring(resolved)
+    return Factor(name, resolved, tuple(levels if declared else in_order(levels)))
+
+
+def _pose(
+    bound: Bound, likelihood: Likelihood, groups: Groups
+) -> tuple[Bound, Reading, AbsorbedProblem]:
+    """The problem on the rows that say something of the slopes."""
+    reading, plain = bound.pose(likelihood)
+    zeros = np.zeros(groups.levels)
+    posed = AbsorbedProblem(plain.data, likelihood, plain.parameters, groups=groups, values=zeros)
+    rows = posed.rows
+    kept, singletons, perfect = prune(groups, likelihood.escapes(rows.y), rows.frequency)
+    if not kept.any():
+        raise InputError(
+            f"No rows are left to fit: the absorbed effects leave {plural(singletons, 'row')} alone "
+            f"in a group, and fit {plural(perfect, 'row')} perfectly. Absorb coarser effects."
+        )
+    if not kept.all():
+        posed = posed.take(np.flatnonzero(kept))
+    dropped = dataclasses.replace(bound.screened.dropped, singletons=singletons, perfect=perfect)
+    screened = dataclasses.replace(bound.screened, dropped=dropped)
+    return dataclasses.replace(bound, screened=screened), reading, posed
+
+
+def _numbers(solution: Solution) -> tuple[EffectValues, ...]:
+    posed, limit = solution.posed, solution.limit
+    assert isinstance(posed, AbsorbedProblem)
+    groups = posed.groups
+    values = np.where(groups.occupied, groups.normalised(posed.values), np.nan)
+    direction = groups.normalised(limit.effects) if isinstance(limit, AbsorbedLimit) else None
+    free = slack(groups)
+    return tuple(
+        EffectValues(values[span], free[span], None if direction is None else direction[span])
+        for span in groups.spans
+    )

@@ -1,0 +1,70 @@
+"""What absorbed effects add to inference: their values, their groups, and the bias of short ones."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from linkfit.errors import InputError
+from linkfit.model.result import Result, Training
+from linkfit.solve.separation import MOVED
+
+# With T observations a group, a logit slope is too large by about 1 / (T - 1): 5% at this size.
+SHORT_GROUP = 20
+
+
+def fixed_effects(result: Result) -> dict[str, pd.Series]:
+    """Each effect's values by level: NaN where its rows were dropped, infinite where separated."""
+    if not result.structure.absorbed:
+        raise InputError("This model has no absorbed effects. They follow a bar: 'y ~ x | firm'.")
+    found = {}
+    for effect, own in zip(result.structure.absorbed, result.model.effects, strict=True):
+        values = own.values.copy()
+        if own.direction is not None:
+            moved = (np.abs(own.direction) > MOVED) & ~np.isnan(values)
+            values[moved] = np.inf * own.direction[moved]
+        found[effect.label] = pd.Series(values, effect.index, name=effect.label)
+    return found
+
+
+def group_sizes(result: Result) -> list[list[float]]:
+    """For each effect: the least, mean and greatest number of observations in its groups."""
+
+    def compute(training: Training) -> list[list[float]]:
+        rows, groups = training.data.parts.whole("Absorbing"), training.solution.posed.groups
+        assert groups
+        counts = np.ones(len(rows)) if rows.frequency is None else rows.frequency
+        if rows.trials is not None and result.likelihood.support.high == 1:
+            counts = counts * rows.trials
+        totals = groups.dot_t(counts)
+        sizes = (totals[span][totals[span] > 0] for span in groups.spans)
+        return [[float(own.min()), float(own.mean()), float(own.max())] for own in sizes]
+
+    return result.remembered("group sizes", compute)
+
+
+def short_group_bias(result: Result) -> Iterator[str]:
+    """The incidental parameter problem (Neyman and Scott, 1948), from which Poisson is free."""
+    likelihood = result.likelihood
+    poisson = likelihood.canonical and likelihood.multiplicative
+    if not result.structure.absorbed or not likelihood.counts or poisson:
+        return
+    short = [
+        f"{effect.label} has {mean:.1f} observations a group (from {least:g} to {most:g})"
+        for effect, (least, mean, most) in zip(
+            result.structure.absorbed, group_sizes(result), strict=True
+        )
+        if mean < SHORT_GROUP
+    ]
+    if not short:
+        return
+    if likelihood.support.high == 1:
+        harm = "Slopes come out too large: a logit slope doubles at two observations a group"
+        remedy = "family='gaussian' (a linear probability model)"
+    else:
+        harm = "The dispersion comes out too small, and so do the standard errors"
+        remedy = "family='poisson' with clustered errors"
+    yield (
+        f"Short groups bias this fit: {'; '.join(short)}. {harm}, however many groups there are. "
+        f"Absorb coarser effects, or use {remedy}, which has no such bias."
+    )

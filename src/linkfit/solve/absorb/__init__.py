@@ -1,0 +1,1 @@
+"""Fixed effects with many levels, solved for beside the slopes and never written as columns."""

@@ -1,0 +1,122 @@
+"""From a problem with absorbed effects to its verified optimum."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+from linkfit.data.table import Array
+from linkfit.data.threads import serial_blas
+from linkfit.likelihood.base import Likelihood
+from linkfit.solve.absorb.objective import AbsorbedProblem, Joint
+from linkfit.solve.absorb.projection import effects_of, gram, subtract
+from linkfit.solve.absorb.search import Search, descend, failure
+from linkfit.solve.cholesky import Cholesky
+from linkfit.solve.driver import solve
+from linkfit.solve.newton import Descent, Order
+from linkfit.solve.rank import STRICT, Basis
+from linkfit.solve.shape import estimate_shape
+from linkfit.solve.solution import Solution
+
+# The last projection's residual. Robust errors are off by about this, model-based by its square.
+PROJECTED = 1e-9
+
+
+@solve.register
+def solve_absorbed(
+    posed: AbsorbedProblem, guess: Array | None = None, *_: Any, **__: Any
+) -> Solution:
+    """Find the optimum, with any shape that the likelihood leaves open.
+
+    The solution's `posed` has the estimated effects in its offset. Its `problem` has them too, and
+    columns that are orthogonal to the effects under the information's weights. By the theorem of
+    Frisch, Waugh and Lovell, their scores and information give the slopes' covariances.
+    """
+    with np.errstate(all="ignore"), serial_blas:
+        search = Search(posed, guess)
+        if search.launch is None:
+            return _all_separated(search)
+        start = search.launch
+        unsolved = _empty(search, start.joint.problem, start.projection.basis)
+        solution = _moved(unsolved, start.joint, search.beta, search.iterations)
+        if None in posed.likelihood.shapes.values():
+            solution = estimate_shape(solution, _refit)
+        problem, beta = solution.problem, solution.beta
+        assert isinstance(problem, AbsorbedProblem)
+        change = start.posed(np.append(problem.values - posed.values, beta))[: posed.groups.levels]
+        # Weights that cannot change are those of the first projection.
+        if not problem.likelihood.flat or start.projection.amplification > STRICT:
+            problem = _projected(problem, beta)
+        point = problem.at(beta, Order.INFORMATION)
+        information = Cholesky.of(point.information)
+        if not information.definite:
+            raise failure(problem.likelihood)
+        return dataclasses.replace(
+            solution,
+            posed=posed.moved(change).replace(likelihood=problem.likelihood),
+            problem=problem,
+            root=information.root,
+            pearson=point.pearson,
+            limit=search.limit(),
+            absorbed=problem.groups.rank,
+        )
+
+
+def _empty(search: Search, problem: AbsorbedProblem, basis: Basis) -> Solution:
+    nothing = np.empty(0)
+    return Solution(
+        search.posed, problem, basis, nothing, np.empty((0, 0)), 0.0, 0.0, 0, search.aliased
+    )
+
+
+def _all_separated(search: Search) -> Solution:
+    kept = np.zeros(len(search.aliased), bool)
+    problem = search.posed.take(np.empty(0, np.intp))
+    solution = _empty(
+        search, problem.replace(parameters=problem.parameters.only(kept)), Basis(kept)
+    )
+    return dataclasses.replace(solution, iterations=search.iterations, limit=search.limit())
+
+
+def _moved(solution: Solution, joint: Joint, beta: Array, steps: int) -> Solution:
+    """The solution at an optimum, still without its information, which no search for a shape reads."""
+    effects, slopes = joint.split(beta)
+    problem = joint.problem.moved(effects)
+    likelihood = problem.likelihood
+    deviance = problem.sum(
+        slopes, lambda rows, eta: rows.weighted(likelihood.deviance(rows.y, eta))
+    )
+    return dataclasses.replace(
+        solution,
+        problem=problem,
+        beta=slopes,
+        deviance=max(float(deviance), 0.0),
+        iterations=solution.iterations + steps,
+    )
+
+
+def _refit(solution: Solution, likelihood: Likelihood) -> Solution:
+    problem = solution.problem.replace(likelihood=likelihood)
+    assert isinstance(problem, AbsorbedProblem)
+    joint = Joint(problem)
+    outcome, steps = descend(joint, np.append(np.zeros(problem.groups.levels), solution.beta))
+    if not isinstance(outcome, Descent):
+        raise failure(likelihood)
+    return _moved(solution, joint, outcome.beta, steps)
+
+
+def _projected(problem: AbsorbedProblem, beta: Array) -> AbsorbedProblem:
+    """The same fit with the effects projected out anew, which changes its columns in place."""
+    if not len(beta):
+        return problem
+    rows, groups, own = problem.rows, problem.groups, problem.parameters.columns[0]
+    b, likelihood = problem.parameters.spread(beta), problem.likelihood
+    weight = rows.each(
+        lambda r: r.weighed(likelihood.derivatives(r.y, r.eta(b)).information()[0, 0])
+    )
+    columns = rows.design.dense()
+    tolerances = PROJECTED * np.sqrt(gram(columns, weight).diagonal()[own])
+    effects = np.zeros((groups.levels, columns.shape[1]))
+    effects[:, own] = effects_of(groups, weight, groups.dot_t(columns, weight)[:, own], tolerances)
+    subtract(groups, columns, effects, weight)
+    return problem.moved(effects @ b[0])

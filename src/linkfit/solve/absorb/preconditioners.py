@@ -1,0 +1,89 @@
+"""Approximate inverses of one block of the Schur complement, `own` - table' diag(inverse) table.
+
+For an effect that block is the Laplacian of a graph: firms, say, joined by workers who move.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from linkfit.data.table import Array
+
+Operator = Callable[[Array], Array]
+
+# Curvature that elimination leaves under this share of what it was is rounding.
+IDLE = 1e-12
+# The multiplications that forming a Laplacian, and factoring it, may take for each of the table's
+# cells. Either then costs about as much as a hundred steps of conjugate gradients.
+FORMING, FACTORING = 50, 5000
+SMALL_TABLE = 1 << 16  # a smaller one is allowed as much as this
+
+
+def reciprocal(values: Array, floor: Any = 1e-300) -> Array:
+    """1 / values, and 0 for those at or under the floor."""
+    return np.divide(1, values, out=np.zeros(len(values)), where=values > floor)
+
+
+def diagonal(own: Array, table: Any, inverse: Array) -> Operator:
+    """Jacobi's. A level that meets no other through the largest effect is left at zero."""
+    if sparse.issparse(table):
+        squares = sparse.csr_array((table.data**2, table.indices, table.indptr), table.shape)
+    else:
+        squares = table**2
+    scale = reciprocal(own - squares.T @ inverse, IDLE * own + 1e-300)
+    return lambda residual: scale * residual
+
+
+def dense(own: Array, table: Array, inverse: Array) -> Operator:
+    """The pseudo-inverse, for the slopes."""
+    root = inverse_root(own - (table.T * inverse) @ table, own.diagonal())
+    return lambda residual: root @ (residual @ root)
+
+
+def inverse_root(complement: Array, before: Array) -> Array:
+    """L with L L' a generalised inverse, given the diagonal before elimination."""
+    scale = np.sqrt(reciprocal(before))
+    values, vectors = np.linalg.eigh(complement * np.outer(scale, scale))
+    return scale[:, None] * vectors * np.sqrt(reciprocal(values, IDLE))
+
+
+def factored(own: Array, table: Any, inverse: Array) -> Operator | None:
+    """The Laplacian's sparse factors, or None if even forming it would take too long.
+
+    A graph whose factors would fill in has a well connected core, which needs no help. Its
+    heaviest spanning tree then stands in, with the whole diagonal: that fills nothing in, and is
+    exact on the thin branches that slow the iteration.
+    """
+    from scipy.sparse import csgraph, linalg
+
+    table = sparse.csr_array(table)
+    cells = max(table.nnz, SMALL_TABLE)
+    if (np.diff(table.indptr).astype(float) ** 2).sum() > FORMING * cells:
+        return None
+    links = sparse.triu(table.T @ (sparse.diags_array(inverse) @ table), 1, "csr")
+    links.eliminate_zeros()
+    graph = links + links.T
+    degrees = graph.sum(axis=1)
+    # Tying down one level of each connected set removes the null space and biases nothing.
+    anchors = np.unique(csgraph.connected_components(graph)[1], return_index=True)[1]
+    linked = degrees > IDLE * own
+    degrees[anchors] += own[anchors]
+    degrees = np.where(linked, degrees + IDLE / 100 * own, degrees + own + (own == 0))
+    if _factoring_work(graph) > FACTORING * cells:
+        tree = -csgraph.minimum_spanning_tree(-links)
+        graph = tree + tree.T
+    matrix = sparse.csc_array(sparse.diags_array(degrees) - graph)
+    factors = linalg.splu(matrix, "MMD_AT_PLUS_A", 0.0, options={"SymmetricMode": True})
+    return lambda residual: linked * factors.solve(linked * residual)
+
+
+def _factoring_work(graph: Any) -> float:
+    """That of a banded order (Cuthill and McKee, 1969), on which minimum degree improves."""
+    from scipy.sparse.csgraph import reverse_cuthill_mckee
+
+    place = np.argsort(reverse_cuthill_mckee(graph, symmetric_mode=True))
+    earliest, (rows, columns) = place.copy(), graph.nonzero()
+    np.minimum.at(earliest, rows, place[columns])
+    return float(((place - earliest).astype(float) ** 2).sum())

@@ -1,0 +1,144 @@
+"""The slopes' columns with the effects projected out, which also shows those that are aliased."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from linkfit.data.table import Array
+from linkfit.data.threads import sum_blocks
+from linkfit.design.base import Effort
+from linkfit.design.matrix import Dense
+from linkfit.errors import ConvergenceError
+from linkfit.solve.absorb.equations import Equations
+from linkfit.solve.absorb.groups import Groups
+from linkfit.solve.absorb.preconditioners import reciprocal
+from linkfit.solve.cholesky import Cholesky
+from linkfit.solve.rank import ALIASED, STRICT, Basis
+
+# The residual at which a projection ends, as a share of the column's length.
+EXACT = 1e-11
+# Poor connection can magnify that error 10,000 times. A column with less than this left of its
+# variation within the largest effect is aliased, as it is in R's lm.
+EXPLAINED = 1e-7
+
+
+def block_rows(columns: Array) -> int:
+    return Effort.dense(columns.shape[1]).block_rows
+
+
+def gram(columns: Array, weight: Array) -> Array:
+    return sum_blocks(
+        lambda block: Dense(columns[block]).gram(weight[block]), len(weight), block_rows(columns)
+    )
+
+
+def effects_of(groups: Groups, weight: Array, totals: Array, tolerances: Array) -> Array:
+    """The weighted least-squares effects of some columns, given their totals D'WX."""
+    equations = Equations(groups, weight)
+    found = groups.each(
+        lambda j: equations.solve(totals[:, j], tolerances[j]), range(len(tolerances))
+    )
+    if not all(solved.converged for solved in found):
+        raise ConvergenceError(
+            "The absorbed effects are too weakly connected to be told apart. Absorb fewer of them."
+        )
+    return np.column_stack([solved.values for solved in found])
+
+
+def subtract(groups: Groups, columns: Array, effects: Array, weight: Array) -> Array:
+    """Take D effects from the columns, in place, and return their X'WX."""
+
+    def work(block: slice) -> Array:
+        columns[block] -= groups.dot(effects, block)
+        return Dense(columns[block]).gram(weight[block])
+
+    return sum_blocks(work, groups.rows, block_rows(columns))
+
+
+@dataclass(frozen=True)
+class Projection:
+    """What became of columns X, of which the first is a response.
+
+    The others now start with X T - D effects, for the basis' transform T. Those are orthonormal.
+    """
+
+    basis: Basis
+    effects: Array
+    null: Array  # a column per aliased slope: a combination of the slopes that the effects explain
+    lengths: Array  # of the slopes' columns within the largest effect
+    fit: Array  # of the response: the effects, then the new columns' coefficients
+    amplification: float  # of the projection's error, by T
+
+
+def project(groups: Groups, columns: Array, weight: Array) -> Projection:
+    """Project and orthonormalise the columns, in place. The response becomes the constant."""
+    k = groups.largest
+    # Taking out the largest effect in the rows spares the equations a cancellation.
+    largest = Groups(groups.codes[k : k + 1], groups.counts[k : k + 1])
+    masses = largest.dot_t(weight)
+    means = largest.dot_t(columns, weight) * reciprocal(masses)[:, None]
+    within = np.sqrt(subtract(largest, columns, means, weight).diagonal())
+    noise = EXPLAINED * within + ALIASED * np.sqrt(masses @ means**2)
+    effects = effects_of(groups, weight, groups.dot_t(columns, weight), EXACT * within)
+    products = subtract(groups, columns, effects, weight)
+    effects[groups.spans[k]] += means
+
+    kept, recipes = _orthonormal(_triangle(columns, weight, products[1:, 1:]), noise[1:])
+    transform = np.zeros((columns.shape[1],) * 2)
+    transform[1:, 1 : 1 + kept.sum()] = used = recipes[:, kept]
+
+    def rotate(block: slice) -> None:
+        columns[block] = columns[block] @ transform
+        columns[block, 0] = 1
+
+    sum_blocks(rotate, groups.rows, block_rows(columns))
+    fit = np.append(effects[:, 0], products[0, 1:] @ used)
+    amplification = float((within[1:] @ np.abs(used)).max(initial=0))
+    basis = Basis(kept, used[kept])
+    return Projection(
+        basis, effects[:, 1:] @ used, recipes[:, ~kept], within[1:], fit, amplification
+    )
+
+
+def _triangle(columns: Array, weight: Array, products: Array) -> Array:
+    """R with R'R = X'WX. Where Cholesky's would lose digits, it is from a QR of the rows."""
+    cholesky = Cholesky.of(products)
+    if cholesky.amplification <= STRICT:
+        return cholesky.factor * cholesky.lengths
+
+    def factor(block: slice) -> list[Array]:
+        return [np.linalg.qr(columns[block, 1:] * np.sqrt(weight[block, None]), "r")]
+
+    factors = sum_blocks(factor, len(weight), max(block_rows(columns), 16 * len(products)))
+    return np.linalg.qr(np.vstack(factors), "r")
+
+
+def _orthonormal(triangle: Array, noise: Array) -> tuple[Array, Array]:
+    """Gram-Schmidt in column order, which skips a column whose residual is within its noise.
+
+    It gives the columns kept, and each residual as a combination, of length 1 if it was kept.
+    """
+    kept, recipes = np.zeros(len(noise), bool), np.eye(len(noise))
+    units = np.zeros(triangle.shape)
+    for j, residual in enumerate(triangle.T):
+        for _ in range(2):  # twice is enough to restore orthogonality
+            shares = residual @ units[:, :j]
+            residual = residual - units[:, :j] @ shares
+            recipes[:, j] -= recipes[:, :j] @ shares
+        length = np.linalg.norm(residual)
+        if length > np.abs(recipes[:, j]) @ noise:
+            kept[j], units[:, j] = True, residual / length
+            recipes[:, j] /= length
+    return kept, recipes
+
+
+def slack(groups: Groups) -> Array:
+    """A random change of the effects that moves no row."""
+    if len(groups.counts) == 1:
+        return np.zeros(groups.levels)
+    if len(groups.counts) == 2:
+        return groups.components * np.repeat([1.0, -1.0], groups.counts)
+    probe = np.random.default_rng(0).normal(size=groups.levels)
+    moves, ones = groups.dot(probe), np.ones(groups.rows)
+    tolerance = EXACT * np.linalg.norm(moves, keepdims=True)
+    return probe - effects_of(groups, ones, groups.dot_t(moves)[:, None], tolerance)[:, 0]

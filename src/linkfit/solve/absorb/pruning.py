@@ -1,0 +1,31 @@
+"""Rows that say nothing of the slopes, because a level of their own fits them perfectly."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from linkfit.data.table import Array
+from linkfit.solve.absorb.groups import Groups
+
+
+class Pruned(NamedTuple):
+    """The rows that remain, and how many went for each reason."""
+
+    kept: Array
+    singletons: int
+    perfect: int
+
+
+def prune(groups: Groups, ways: Array, frequency: Array | None) -> Pruned:
+    """Drop groups of one row, and those whose rows all escape the same way, until none is left."""
+    counts = np.ones(groups.rows) if frequency is None else frequency
+    sizes, drifts = groups.dot_t(counts), groups.dot_t(counts * ways)
+    kept, singletons = np.ones(groups.rows, bool), 0
+    while (spent := (sizes > 0) & ((sizes == 1) | (np.abs(drifts) == sizes))).any():
+        at = np.flatnonzero(groups.dot(spent) & kept)
+        gone = groups.take(at)
+        singletons += np.count_nonzero(gone.dot(sizes == 1))
+        kept[at] = False
+        sizes -= gone.dot_t(counts[at])
+        drifts -= gone.dot_t(counts[at] * ways[at])
+    return Pruned(kept, int(singletons), int(np.count_nonzero(~kept) - singletons))

@@ -1,0 +1,138 @@
+"""Descends, and sets separated rows aside until the others have an optimum."""
+
+import dataclasses
+from dataclasses import dataclass
+
+import numpy as np
+
+from linkfit.data.table import Array
+from linkfit.design.rows import Observations, Rows
+from linkfit.errors import ConvergenceError, InputError
+from linkfit.likelihood.base import Likelihood
+from linkfit.solve.absorb.objective import AbsorbedProblem, Joint
+from linkfit.solve.absorb.separation import Escape, faint_rows, find_escape, scale_for_limits
+from linkfit.solve.absorb.start import Launch, launch
+from linkfit.solve.driver import LARGE_DATA, LARGE_DATA_TOLERANCE, TOLERANCE
+from linkfit.solve.newton import Descent, Order, newton
+from linkfit.solve.solution import Limit
+
+# A slope with less than this share in a combination that the effects explain has no part in it.
+INVOLVED = 1e-6
+# Steps that do not shrink before separation is looked for: the first time, and each time after.
+PATIENCES = 4, 4, 8, 16, 64
+
+
+@dataclass(frozen=True)
+class AbsorbedLimit(Limit):
+    """Separation, whose direction has a part in the effects."""
+
+    effects: Array
+
+
+def descend(joint: Joint, beta: Array) -> tuple[Descent | Escape, int]:
+    """The optimum or a proof of separation, and the number of steps."""
+    tolerance = TOLERANCE if joint.problem.groups.rows < LARGE_DATA else LARGE_DATA_TOLERANCE
+    point, steps = joint.at(beta, Order.INFORMATION), 0
+    for patience in PATIENCES if point.valid else ():
+        descent = newton(joint, point, None, tolerance, patience)
+        steps += descent.iterations
+        escape = find_escape(joint, descent.beta, None if descent.converged else descent.step)
+        if escape or descent.converged:
+            return escape or descent, steps
+        if descent.point is point:
+            break
+        point = descent.point
+    raise failure(joint.problem.likelihood)
+
+
+def failure(likelihood: Likelihood) -> Exception:
+    if likelihood.bounded:
+        return InputError(
+            "With absorbed effects, no optimum was found at which every mean is inside its range. "
+            "Use the family's default link, or write the effects as ordinary factors, for which "
+            "an optimum on the boundary can be found."
+        )
+    return ConvergenceError(
+        f"No optimum of this {likelihood.name} model was found: the likelihood may keep rising as "
+        "the absorbed effects grow. Try the family's default link, or absorb fewer effects."
+    )
+
+
+def _tamed(posed: AbsorbedProblem) -> AbsorbedProblem | None:
+    """The problem without the unequal sizes that can hide separation, or None if it has none."""
+    rows = posed.rows
+    fixed = posed.likelihood.escapes(rows.y) == 0
+    y = np.where(fixed, rows.y[fixed].mean() if fixed.any() else 0, rows.y)
+    if rows.mass is None and rows.offset is None and np.allclose(y, rows.y):
+        return None
+    data = Observations.of(Rows(rows.design, y, rows.source, rows.position))
+    parameters = dataclasses.replace(posed.parameters, fixed=None)
+    return posed.replace(data=data, parameters=parameters, values=np.zeros(len(posed.values)))
+
+
+class Search:
+    """Once made, it holds the optimum of the remaining rows and a direction for the others."""
+
+    def __init__(self, posed: AbsorbedProblem, guess: Array | None = None) -> None:
+        first = launch(posed, guess)
+        self.posed, self.aliased = posed, ~first.projection.basis.kept
+        self.launch: Launch | None = first  # of the remaining rows, if there are any
+        self.beta, self.iterations = first.beta, 0
+        self.remaining = np.ones(posed.groups.rows, bool)
+        self._direction = np.zeros(posed.groups.levels + len(posed.parameters))
+        self._lengths, problem = first.projection.lengths, posed
+        del first  # its columns are large
+        while self.launch and (escape := self._advance(self.launch, problem)):
+            self._set_aside(escape)
+            self.launch = None
+            if self.remaining.any():
+                problem = posed.take(np.flatnonzero(self.remaining))
+                self.launch = launch(problem)
+
+    def _advance(self, start: Launch, problem: AbsorbedProblem) -> Escape | None:
+        """Reach the optimum, or return an escape in the posed parameters."""
+        outcome, steps = descend(start.joint, start.beta)
+        self.iterations += steps
+        if isinstance(outcome, Descent):
+            self.beta = outcome.beta
+            if faint_rows(start.joint, self.beta).any() and (tamed := _tamed(problem)):
+                start = launch(tamed)
+                outcome = descend(start.joint, start.beta)[0]
+        if isinstance(outcome, Descent):
+            return None
+        return Escape(start.posed(outcome.direction), outcome.rows)
+
+    def _set_aside(self, escape: Escape) -> None:
+        """Add as much of the direction as leaves the rows that are already aside on their way."""
+        joint, aside, share = Joint(self.posed), ~self.remaining, 1.0
+        if aside.any():
+            old, new = (joint.moves(v)[aside] for v in (self._direction, escape.direction))
+            share = np.abs(old / new / 2)[old * new < 0].min(initial=1)
+        self._direction += share * escape.direction
+        self.remaining[np.flatnonzero(self.remaining)[escape.rows]] = False
+
+    def limit(self) -> AbsorbedLimit | None:
+        """The separation, with the sign of each slope that the remaining rows leave free."""
+        if self.remaining.all():
+            return None
+        posed, joint = self.posed, Joint(self.posed)
+        scale = scale_for_limits(joint.moves(self._direction), ~self.remaining)
+        effects, slopes = joint.split(scale * self._direction)
+        signs = np.zeros(len(slopes))
+        for j in np.flatnonzero(self._free()):
+            # The separating directions are a convex set, so it has both signs just if it has 0.
+            others = posed.parameters.only(~self.aliased & (np.arange(len(slopes)) != j))
+            without = Search(posed.replace(parameters=others))
+            forced = without.remaining.sum() > self.remaining.sum()
+            signs[j] = np.sign(slopes[j]) if forced else np.nan
+        rows = round(posed.rows.counted(~self.remaining * 1.0))
+        return AbsorbedLimit(slopes, signs, rows, effects)
+
+    def _free(self) -> Array:
+        """Marks the slopes that all the rows determine, but not the remaining ones."""
+        if self.launch is None:
+            return ~self.aliased
+        projection = self.launch.projection
+        lost = ~projection.basis.kept & ~self.aliased
+        shares = np.abs(projection.null[:, lost[~projection.basis.kept]]) / self._lengths[lost]
+        return lost | (shares * projection.lengths[:, None] > INVOLVED).any(axis=1)

@@ -1,0 +1,84 @@
+"""Separation by the slopes and effects together: Newton's steps suggest it, a projection proves it.
+
+A direction that separates must move no row but those that it fits ever better. So the suggested
+one is projected on the null space of all the unsuspected rows. A suspect that it then moves the
+wrong way is cleared, and the projection repeated.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from linkfit.data.table import Array
+from linkfit.solve.absorb.objective import Joint
+from linkfit.solve.absorb.projection import gram
+from linkfit.solve.separation import MOVED
+
+# Shares of a direction's largest move: a row is suspect above the first, and has moved above the
+# second. One under the third is the projection's error; between those two, nothing is proved.
+SUSPECT, CLEAR, TIE = 1e-4, 1e-7, 1e-9
+NULL = 1e-14  # the residual at which the projection ends, for a largest move of 1 in every row
+# A row whose score is under this share of the mean could escape unseen by an inexact step.
+FAINT = 1e-7
+MAX_ROUNDS = 30
+
+
+class Escape(NamedTuple):
+    """A direction in the joint parameters, and the rows that it takes to their limit."""
+
+    direction: Array
+    rows: Array
+
+
+def faint_rows(joint: Joint, beta: Array) -> Array:
+    """Marks the rows that can escape, and whose pull on the fit has all but vanished."""
+    rows, likelihood = joint.problem.rows, joint.problem.likelihood
+    ways = likelihood.escapes(rows.y)
+    if not ways.any():
+        return ways != 0
+    eta = joint.moves(beta) + (0 if rows.offset is None else rows.offset)
+    pull = np.abs(rows.weighed(likelihood.derivatives(rows.y, [eta]).gradient[0]))
+    return (ways != 0) & (pull <= FAINT * pull.mean())
+
+
+def find_escape(joint: Joint, beta: Array, step: Array | None) -> Escape | None:
+    """Prove separation from where a descent is, and from its step if that is not yet negligible."""
+    ways, faint = joint.problem.likelihood.escapes(joint.problem.rows.y), faint_rows(joint, beta)
+    if step is None or not np.isfinite(step).all():
+        return _among(joint, ways, faint, beta)
+    gains = ways * joint.moves(step)
+    suspect = gains > SUSPECT * max(gains.max(), 0)
+    return _among(joint, ways, suspect, step) or _among(joint, ways, suspect | faint, beta)
+
+
+def _among(joint: Joint, ways: Array, suspect: Array, direction: Array) -> Escape | None:
+    for _ in range(MAX_ROUNDS):
+        if not suspect.any():
+            break
+        direction = _unmoving(joint, direction / np.abs(joint.moves(direction)).max(), ~suspect)
+        moves = joint.moves(direction)
+        gains, largest = ways * moves, np.abs(moves).max()
+        if not largest > SUSPECT:
+            break
+        moved = suspect & (gains > CLEAR * largest)
+        if np.abs(moves[~moved]).max(initial=0) <= TIE * largest:
+            return Escape(direction / largest, moved)
+        suspect = moved
+    return None
+
+
+def _unmoving(joint: Joint, direction: Array, held: Array) -> Array:
+    """The direction, less a fit to its moves in the held rows."""
+    weight, own = held.astype(float), joint.problem.parameters.columns[0]
+    products = gram(joint.problem.rows.design.dense(), weight)[np.ix_(own, own)]
+    equations = joint.equations(weight, products)
+    moves = weight * joint.moves(direction)
+    tolerance = max(NULL * np.sqrt(weight.sum()), 100 * NULL * np.linalg.norm(moves))
+    return direction - equations.solve(joint.totals(moves), tolerance).values
+
+
+def scale_for_limits(moves: Array, separated: Array) -> float:
+    """The factor on a direction that puts `MOVED` midway between its moves and its errors."""
+    sizes = np.abs(moves)
+    error = max(sizes[~separated].max(initial=0), NULL * sizes.max())
+    return MOVED / np.sqrt(error * sizes[separated].min())
