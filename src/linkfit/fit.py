@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
@@ -24,10 +24,14 @@ from linkfit.inference import (
 from linkfit.inference.absorbed import fixed_effects
 from linkfit.inference.covariance import checked_kind, covariance
 from linkfit.inference.evaluation import measures
+from linkfit.model.predictions import Prediction
 from linkfit.model.result import Result, Separation
 from linkfit.present.evaluation import Evaluation
 from linkfit.present.sheet import Sheet
 from linkfit.present.summary import summary
+
+if TYPE_CHECKING:
+    from linkfit.present.figures.style import Figure
 
 
 @dataclass(frozen=True)
@@ -171,14 +175,19 @@ class Fit:
         *,
         offset: Any = None,
         exposure: Any = None,
+        output: Any = None,
     ) -> Any:
         """One prediction per row of new data, NaN where a value is missing.
 
         `scale` is "response", "link", or "original" for a model of log(y). Levels that the fit
         never saw "raise", or give "nan" or the "base" level's prediction. The offset and exposure
         come from the columns that the fit used, unless they are given here.
+
+        A lazy frame of Polars or Dask gives a lazy result. With `output`, the path of a CSV or
+        Parquet file, predictions for data of any size are written there piece by piece.
         """
-        return self.result.model.predict(new, scale, unseen, offset=offset, exposure=exposure)
+        keywords = {"offset": offset, "exposure": exposure}
+        return Prediction(self.result.model, scale, unseen, keywords).of(new, output)
 
     # Inference
 
@@ -270,6 +279,22 @@ class Fit:
         A number is set to each of `values`, or of its deciles. `by` and `at` are as in `effects`.
         """
         return effects.means(self.result, variable, over, by, at, values, level)
+
+    # Pictures
+
+    def plot(self, variable: str | None = None, scale: str | None = None) -> "Figure":
+        """A Matplotlib figure: the diagnostics, or one variable's effect.
+
+        On the "response" scale, an effect is the adjusted means beside the observed ones. On the
+        "link" or "ratio" scale it is the variable's own coefficients.
+        """
+        from linkfit.present.figures import diagnostics, effect
+
+        if variable is None and scale is not None:
+            raise InputError("scale= is for the plot of one variable. Name it: plot('age', ...).")
+        if variable is None:
+            return diagnostics.diagnostics(self.result)
+        return effect.effect(self.result, variable, scale)
 
     # Other fits, and the model elsewhere
 

@@ -9,7 +9,7 @@ import numpy as np
 from linkfit.formula.variables import Factor
 from linkfit.inference import wald
 from linkfit.model.result import Result
-from linkfit.present.naming import factor_name, reading_order
+from linkfit.present.naming import reading_order, variable_name
 
 
 class Estimate(NamedTuple):
@@ -37,7 +37,9 @@ def estimates(result: Result, level: float, exponentiate: bool) -> Iterator[Esti
         if j in starts:
             (factor, reduced), places = factors[starts[j]]
             assert isinstance(factor, Factor)
-            term = starts[j].removesuffix(factor.label) + factor_name(factor)
+            term = starts[j].removesuffix(factor.label) + variable_name(
+                factor.label, factor.expression
+            )
             rows = list(wald.level_table(result, starts[j], level, exponentiate).itertuples())
             lost = [result.structure.names[k] in separated for k in places]
             for i in reading_order(factor.levels):

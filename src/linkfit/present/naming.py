@@ -3,16 +3,16 @@
 import re
 from collections.abc import Hashable, Sequence
 
-from linkfit.formula.tree import Name
-from linkfit.formula.variables import POOL, Factor
+from linkfit.formula.tree import Expression, Name
+from linkfit.formula.variables import POOL
 
 _MONTHS = "january february march april may june july august september october november december"
 _WEEKDAYS = "monday tuesday wednesday thursday friday saturday sunday"
 
 
-def factor_name(factor: Factor) -> str:
-    """The column's own name where the factor is just that column: 'hr' for C(hr)."""
-    return factor.expression.name if isinstance(factor.expression, Name) else factor.label
+def variable_name(label: str, expression: Expression) -> str:
+    """The column's own name where the variable is just that column: 'hr' for C(hr)."""
+    return expression.name if isinstance(expression, Name) else label
 
 
 def reading_order(levels: Sequence[Hashable]) -> list[int]:
@@ -22,13 +22,22 @@ def reading_order(levels: Sequence[Hashable]) -> list[int]:
     """
     places = list(range(len(levels)))
     names = [str(level) for level in levels if level != POOL]
-    if names != sorted(names):
+    if names != sorted(names) or not (ranks := _ranks(names)):
         return places
+    return sorted(places[: len(names)], key=ranks.__getitem__) + places[len(names) :]
+
+
+def is_calendar(levels: Sequence[Hashable]) -> bool:
+    return bool(_ranks(list(map(str, levels))))
+
+
+def _ranks(names: Sequence[str]) -> list[int]:
+    """Each name's place in the year or the week, or nothing if some have none."""
     for calendar in (_MONTHS.split(), _WEEKDAYS.split()):
         ranks = [_rank(name, calendar) for name in names]
         if min(ranks, default=-1) >= 0:
-            return sorted(places[: len(names)], key=ranks.__getitem__) + places[len(names) :]
-    return places
+            return ranks
+    return []
 
 
 def _rank(name: str, calendar: Sequence[str]) -> int:

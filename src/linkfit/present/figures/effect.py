@@ -1,0 +1,181 @@
+"""The plot of one variable: its effect above, and where the data lies below."""
+
+import math
+from collections.abc import Sequence
+from itertools import cycle
+from typing import Any
+
+import numpy as np
+
+from linkfit.data.table import Array
+from linkfit.errors import InputError, choose
+from linkfit.formula.tree import Call
+from linkfit.model.result import Result
+from linkfit.present.figures import profiles, style
+from linkfit.present.figures.profiles import Axis, Curve, Groups
+from linkfit.present.figures.style import DATA, MUTED, Axes, Figure
+from linkfit.present.naming import is_calendar, variable_name
+
+SCALES = None, "response", "link", "ratio"
+MARKERS = "osD^vP*X"
+LETTERS_AN_INCH = 13  # of tick labels
+
+
+@np.errstate(all="ignore")
+def effect(result: Result, variable: str, scale: str | None, width: float = 6.5) -> Figure:
+    choose("scale", scale, SCALES)
+    if not isinstance(variable, str):
+        raise InputError(f"plot takes the name of one variable, not {type(variable).__name__}.")
+    if scale == "ratio" and not result.likelihood.ratio:
+        raise InputError("This model's coefficients are not logs of ratios. Use scale='link'.")
+    if scale is None and (result.training is None or result.structure.absorbed):
+        scale = "ratio" if result.likelihood.ratio else "link"
+    axis = profiles.axis_of(result, variable)
+    groups = profiles.groups(result, axis) if result.training or scale == "response" else None
+
+    figure = style.blank(width, 3.9)
+    grid = figure.subplots(
+        2 if groups else 1, sharex=True, squeeze=False, height_ratios=[4, 1] if groups else None
+    )
+    top, bottom = style.styled(grid[0, 0]), style.styled(grid[-1, 0])
+    if groups:
+        _sizes(bottom, result, axis, groups)
+    if groups and scale in (None, "response"):
+        _means(top, result, axis, groups)
+    else:
+        _coefficients(top, result, axis, scale == "ratio")
+    _name_places(bottom, axis, width)
+    figure.align_ylabels()
+    return style.finished(figure)
+
+
+def _means(axes: Axes, result: Result, axis: Axis, groups: Groups) -> None:
+    curves = profiles.adjusted_means(result, axis, groups.unit)
+    key = _draw(axes, axis, curves, "Adjusted mean")
+    if result.likelihood.categorical:
+        for shift, colour, share in zip(
+            _shifts(axis, curves), cycle(style.PALETTE), groups.observed
+        ):
+            axes.plot(groups.x + shift + 0.05 * bool(axis.levels), share, "x", color=colour, markersize=4)
+        key["Observed"] = axes.plot([], "x", color=MUTED, markersize=4)[0]
+    else:
+        x = groups.x + (0 if axis.edges is not None or _ordered(axis) else 0.12)
+        ring: dict[str, Any] = {"markerfacecolor": "none", "markeredgewidth": 0.7, "ms": 6.5}
+        key["Observed"] = axes.plot(x, groups.observed[0], "o", color=DATA, ms=3.2, zorder=4)[0]
+        key["Fitted to the same rows"] = axes.plot(x, groups.fitted[0], "o", color=MUTED, **ring)[0]
+    style.label(axes, y=_mean_name(result))
+    _key(axes, key)
+
+
+def _mean_name(result: Result) -> str:
+    structure, likelihood = result.structure, result.likelihood
+    response, roles = structure.response, structure.roles
+    if likelihood.categorical:
+        return f"Probability, by {response.label}"
+    if response.levels:
+        return f"Probability that {response.label} is {response.levels[1]}"
+    if unit := roles.trials or _exposure_name(result):
+        return f"{response.label} per {unit if roles.trials else f'unit of {unit}'}"
+    return f"Mean of {response.label}"
+
+
+def _exposure_name(result: Result) -> str | None:
+    roles = result.structure.roles
+    offset = result.likelihood.multiplicative and (roles.offset or result.structure.offsets)
+    return "exp(offset)" if offset else roles.exposure and roles.exposure.strip("()")
+
+
+def _coefficients(axes: Axes, result: Result, axis: Axis, ratio: bool) -> None:
+    curves = profiles.term_curves(result, axis, ratio)
+    key = _draw(axes, axis, curves, "Estimate")
+    axes.axhline(int(ratio), **style.GUIDE)
+    if ratio:
+        style.logarithmic(axes, "y")
+    name = str(result.likelihood.ratio).capitalize() if ratio else "Effect on the linear predictor"
+    terms = result.structure.layout.terms
+    mixed = any(len(terms[i].variables) > 1 for i in axis.cause.terms)
+    style.label(axes, y=name + " (interactions at zero)" * mixed)
+    _key(axes, key)
+
+
+def _draw(axes: Axes, axis: Axis, curves: Sequence[Curve], name: str) -> dict[str, Any]:
+    """Draw estimates with their limits, and give the entries of their legend."""
+    key = {}
+    looks = zip(curves, _shifts(axis, curves), cycle(style.PALETTE), cycle(MARKERS))
+    for curve, shift, colour, marker in looks:
+        value, lower, upper = (_finite(part) for part in curve[1:])
+        x = axis.x + shift
+        if axis.edges is None:
+            axes.vlines(x, lower, upper, color=colour, linewidth=1.2)
+            line = "-" if _ordered(axis) else ""
+            (handle,) = axes.plot(
+                x, value, marker + line, color=colour, ms=4, linewidth=1, zorder=3
+            )
+        else:
+            axes.fill_between(x, lower, upper, color=colour, **style.BAND)
+            (handle,) = axes.plot(x, value, color=colour, linewidth=1.6)
+        limits = "" if np.isnan(lower).all() else ", 95% CI"
+        key[(curve.name or "mean") if len(curves) > 1 else name + limits] = handle
+    return key
+
+
+def _finite(values: Array) -> Array:
+    return np.where(np.isfinite(values), values, np.nan)
+
+
+def _shifts(axis: Axis, curves: Sequence[Curve]) -> Array:
+    """Sets several outcomes' intervals side by side."""
+    step = 0 if axis.edges is not None else min(0.15, 0.6 / len(curves))
+    return step * (np.arange(len(curves)) - (len(curves) - 1) / 2)
+
+
+def _ordered(axis: Axis) -> bool:
+    """Whether a line from level to level means something."""
+    levels, expression = axis.levels, axis.cause.expression
+    if not 2 < len(levels) == len(axis.cause.levels):
+        return False
+    bands = isinstance(expression, Call) and expression.function == "cut"
+    counted = len(levels) > 6 and all(isinstance(level, int | float) for level in levels)
+    return bands or counted or is_calendar(levels)
+
+
+def _key(axes: Axes, key: dict[str, Any]) -> None:
+    """The legend, above the data."""
+    names = [style.wrapped(name, 26, 1) for name in key]
+    room = axes.figure.bbox.width / axes.figure.dpi * LETTERS_AN_INCH
+    columns = len(names) if sum(len(name) + 4 for name in names) < room else 2
+    place = {"loc": "lower left", "bbox_to_anchor": (0, 1), "borderaxespad": 0.2, "borderpad": 0}
+    style.legend(
+        axes, key.values(), names, ncols=columns, handletextpad=0.4, columnspacing=1.4, **place
+    )
+
+
+def _sizes(axes: Axes, result: Result, axis: Axis, groups: Groups) -> None:
+    if axis.edges is None:
+        x, width = axis.x, 0.7
+    else:
+        x, width = (axis.edges[1:] + axis.edges[:-1]) / 2, 0.92 * (axis.edges[1] - axis.edges[0])
+    axes.bar(x, groups.size, width, color="#C4C4C4", linewidth=0)
+    axes.locator_params("y", nbins=2, min_n_ticks=2)
+    roles = result.structure.roles
+    name = "Trials" if roles.trials else "Weight" if roles.weights else "Rows"
+    style.label(axes, y="Exposure" if _exposure_name(result) else name)
+
+
+def _name_places(axes: Axes, axis: Axis, width: float) -> None:
+    cause, name = axis.cause, variable_name(axis.cause.label, axis.cause.expression)
+    if axis.edges is None:
+        texts = [style.wrapped(str(level), 24, 1) for level in axis.levels]
+        room, longest = (width - 0.9) * LETTERS_AN_INCH / len(texts), max(map(len, texts))
+        numeric = all(isinstance(level, int | float) for level in cause.levels)
+        step = math.ceil((longest + 1) / room) if numeric and _ordered(axis) else 1
+        look: dict[str, Any] = {}
+        if step * room < longest + 0.5:
+            look = {"rotation": 40 if room > 3 else 90, "ha": "right", "rotation_mode": "anchor"}
+            look |= {"va": "center", "size": min(style.SMALL, 5 * room)}
+            axes.figure.set_figheight(3.9 + longest / 22)
+        axes.set_xticks(axis.x[::step], texts[::step], **look)
+        axes.set_xlim(-0.6, len(texts) - 0.4)
+        if len(texts) < len(cause.levels):
+            name += f" (the {len(texts)} largest of {len(cause.levels):,} levels)"
+    axes.set_xlabel(style.wrapped(name, 60), color=style.INK, size=style.TEXT)

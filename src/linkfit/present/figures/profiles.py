@@ -1,0 +1,195 @@
+"""The numbers behind the plot of one variable: the model's curve, and the data along it."""
+
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from linkfit.data.quantiles import quantiles
+from linkfit.data.table import Array, Numbers, Table
+from linkfit.design.strands import strands
+from linkfit.errors import InputError
+from linkfit.formula.evaluate import numbers
+from linkfit.formula.tree import Name, columns_of
+from linkfit.formula.variables import Factor
+from linkfit.inference import wald
+from linkfit.inference.averages import offset_of, transposed
+from linkfit.inference.causes import Cause, causes, find
+from linkfit.inference.effects import means
+from linkfit.inference.scoring import Scored, own_rows
+from linkfit.model.result import Result
+from linkfit.present.naming import reading_order
+
+MOST_LEVELS = 53  # as many as a year has weeks; of more, the largest are shown
+BINS = 20
+MANY_ROWS = 100_000  # each point of a curve costs a pass, so with more rows it has fewer
+TRIMMED = 0.001  # the share at each end that a curve leaves out, so that outliers do not set it
+
+
+class Curve(NamedTuple):
+    """Estimates with 95% limits at the places of an `Axis`."""
+
+    name: str
+    value: Array
+    lower: Array
+    upper: Array
+
+
+class Groups(NamedTuple):
+    """The rows by level or bin. The means have a row per outcome."""
+
+    x: Array
+    size: Array
+    observed: Array
+    fitted: Array
+    unit: float  # the mean exposure of a row
+
+
+@dataclass(frozen=True, eq=False)
+class Axis:
+    """Where a variable is drawn: at some of its levels, or along a range with `edges` for bins."""
+
+    cause: Cause
+    x: Array
+    codes: Sequence[int] = ()  # of the levels shown, in order
+    factor: Factor | None = None
+    edges: Array | None = None
+    base: int = 0  # the place in x that a number's effect is measured from
+
+    @property
+    def levels(self) -> list[Hashable]:
+        return [self.cause.levels[i] for i in self.codes]
+
+    def locate(self, table: Table) -> tuple[Array, Array]:
+        """Each row's group, or -1 if it is not shown, and its place along the axis."""
+        if self.factor:
+            places = np.full(len(self.factor.levels) + 1, -1)
+            places[list(self.codes)] = self.x
+            return (codes := places[self.factor.codes(table)]), codes
+        assert self.edges is not None
+        x = numbers(self.cause.expression, table)
+        inside = (x >= self.edges[0]) & (x <= self.edges[-1])
+        return np.where(inside, np.searchsorted(self.edges[1:-1], x), -1), x
+
+
+def plotted_causes(result: Result) -> list[Cause]:
+    """The variables that can be plotted. Without the rows, those are the factors."""
+    if result.training is not None:
+        return causes(result.structure.layout, result.rows("plot").data)
+    factors = (v for v in result.structure.layout.variables if isinstance(v, Factor))
+    return [Cause(f.label, f.expression, (), f.levels, f.base) for f in factors]
+
+
+def axis_of(result: Result, variable: str) -> Axis:
+    every = plotted_causes(result)
+    if variable in result.structure.inputs and all(
+        variable not in columns_of(cause.expression) for cause in every
+    ):
+        result.rows("Plotting a number")
+    cause = find(variable, every)
+    if not cause.levels:
+        return _range(result, cause)
+    codes, factor = reading_order(cause.levels), _factor(result, cause)
+    if len(codes) > MOST_LEVELS:
+        codes = sorted(np.argsort(result.level_weights(factor))[-MOST_LEVELS:].tolist())
+    return Axis(cause, np.arange(len(codes)), codes, factor)
+
+
+def _factor(result: Result, cause: Cause) -> Factor:
+    factors = (v for v in result.structure.layout.variables if isinstance(v, Factor))
+    own = Factor(cause.label, cause.expression, cause.levels)
+    return next((f for f in factors if f.expression == cause.expression), own)
+
+
+def _range(result: Result, cause: Cause) -> Axis:
+    data, expression = result.rows("plot").data, cause.expression
+    column = data.parts.map(lambda rows: (numbers(expression, rows.table), rows.frequency))
+    trimmed = TRIMMED if data.census.rows * TRIMMED >= 1 else 0
+    low, median, high = quantiles(column, [trimmed, 0.5, 1 - trimmed])
+    if low == high:
+        low, high = quantiles(column, [0, 1])
+    if low == high:
+        raise InputError(f"{cause.label} has one value in all rows, so it has no effect to plot.")
+    x = np.linspace(low, high, 61 if data.census.rows <= MANY_ROWS else 21)
+    edges = np.linspace(low, high, min(BINS, max(data.census.rows // 30, 4)) + 1)
+    if not column.sum(lambda part: np.count_nonzero(part[0] % 1)):
+        # Bins of whole numbers must each hold as many of them, or their sizes would alternate.
+        width = 1 if high - low < 2 * len(edges) else np.ceil(edges[1] - edges[0])
+        edges = np.arange(np.ceil(low) - 0.5, high + width, width)
+    return Axis(cause, x, edges=edges, base=int(np.abs(x - median).argmin()))
+
+
+def adjusted_means(result: Result, axis: Axis, unit: float) -> list[Curve]:
+    """The average prediction with every row at each place: a curve for each outcome."""
+    whole = len(axis.codes) == len(axis.cause.levels) > 0  # all levels at once take one pass
+    values = None if whole else axis.levels or axis.x.tolist()
+    table = means(result, axis.cause.label, "data", None, None, values, 0.95)
+    names = result.structure.response.levels if result.likelihood.categorical else [""]
+    found = table[["mean", "lower", "upper"]].to_numpy().reshape(-1, len(names), 3) / unit
+    found = found[list(axis.codes)] if whole else found
+    return [Curve(str(name), *found[:, k].T) for k, name in enumerate(names)]
+
+
+def groups(result: Result, axis: Axis) -> Groups:
+    """Observed and fitted means. Under a log link, an offset counts as an exposure."""
+    count = len(axis.x if axis.edges is None else axis.edges[1:])
+
+    def totals(block: Scored) -> tuple[Array, float, float]:
+        codes, x = axis.locate(block.table)
+        model, weight = block.model, block.weight
+        offset = offset_of(model, block.table) if model.likelihood.multiplicative else 0.0
+        exposure = np.exp(offset) * np.ones(len(x))
+        pair = (
+            (block.outcome.y, block.eta[0]) if model.original else (block.observed, block.predicted)
+        )
+        columns = np.vstack([exposure, exposure * x, *pair]) * weight
+        sums = [np.bincount(codes + 1, column, count + 1)[1:] for column in columns]
+        return np.array(sums), exposure @ block.count, block.count.sum()
+
+    (size, *sums), exposure, rows = own_rows(result, "plot", {}).sum(totals)
+    x, *averages = np.array(sums) / size
+    observed, fitted = np.split(np.array(averages), 2)
+    return Groups(x, size, observed, fitted, exposure / rows)
+
+
+def term_curves(result: Result, axis: Axis, ratio: bool) -> list[Curve]:
+    """The variable's own terms in each predictor, against its reference or its median."""
+    found = list(_levels(result, axis, ratio)) or list(_curves(result, axis, ratio))
+    if not found:
+        raise InputError(
+            f"{axis.cause.label} is in no term by itself, so it has no coefficients of its own to "
+            "plot. Use scale='response'."
+        )
+    return found
+
+
+def _levels(result: Result, axis: Axis, ratio: bool) -> Iterator[Curve]:
+    for name, ((factor, _), _) in wald.main_factors(result).items():
+        if factor.expression == axis.cause.expression:
+            table = wald.level_table(result, name, 0.95, ratio).iloc[list(axis.codes)]
+            limits = table[["estimate", "lower", "upper"]].to_numpy().T
+            yield Curve(name.removesuffix(factor.label).rstrip(":"), *limits)
+
+
+def _curves(result: Result, axis: Axis, ratio: bool) -> Iterator[Curve]:
+    structure, covariance, name = result.structure, result.covariance, axis.cause.expression
+    if not isinstance(name, Name) or not (axis.edges is not None or axis.cause.binary):
+        return
+    layout, table = structure.layout, Table(len(axis.x), {name.name: Numbers(axis.x * 1.0)})
+    steps = np.eye(len(axis.x))
+    steps[:, axis.base] -= 1
+    for k, predictor in enumerate(structure.predictors):
+        if terms := [i for i in predictor.terms if layout.terms[i].columns == [name.name]]:
+            parts = list(strands(layout, table, terms=terms))
+            change = np.array([transposed(parts, step, layout.width) for step in steps])
+            places = np.concatenate([structure.places(k, i) for i in sorted(terms)])
+            change = change[:, layout.span(sorted(terms))]
+            se = covariance.lengths(change @ covariance.root[places])
+            se *= np.nan if covariance.undefined[places].any() else 1
+            found = wald.wald_table(
+                axis.x, change @ result.coef[places], se, covariance.df, 0.95, ratio
+            )
+            yield Curve(
+                predictor.prefix.rstrip(":"), *found[["estimate", "lower", "upper"]].to_numpy().T
+            )
