@@ -9,6 +9,7 @@ from linkfit.likelihood.family import Family
 from linkfit.likelihood.links import Link
 from linkfit.present.tables.coefficients import coefficient_table
 from linkfit.several import beta, hurdle, multinomial, ordinal, zero_inflated
+from linkfit.shrinkage import path, path_xy
 
 __version__ = "0.1.0"
 
@@ -29,5 +30,7 @@ __all__ = [
     "hurdle",
     "multinomial",
     "ordinal",
+    "path",
+    "path_xy",
     "zero_inflated",
 ]

@@ -37,6 +37,12 @@ def multinomial(formula: str | Formula, data: Any, **keywords: Any) -> Fit:
     left chooses the first level. `predict` gives a column of probabilities per level.
     """
     request = _request("multinomial", formula, data, keywords)
+    bound, likelihood = bind_multinomial(request)
+    return _fit(multinomial, request, bound, likelihood, list(bound.structure.predictors))
+
+
+def bind_multinomial(request: Request) -> tuple[Bound, Multinomial]:
+    """The formula bound with a predictor for each level of the response but the first."""
     if request.formula.offsets or request.roles.offset or request.roles.exposure:
         raise InputError(
             "A multinomial model takes no offset or exposure, since it has a predictor for each "
@@ -45,7 +51,7 @@ def multinomial(formula: str | Formula, data: Any, **keywords: Any) -> Fit:
     bound = request.bind("category")
     levels, (shared,) = _levels(bound), bound.structure.predictors
     predictors = [dataclasses.replace(shared, prefix=f"{level}:") for level in levels[1:]]
-    return _fit(multinomial, request, bound, Multinomial(len(levels)), predictors)
+    return bound.with_structure(predictors=tuple(predictors)), Multinomial(len(levels))
 
 
 def ordinal(formula: str | Formula, data: Any, link: str | Link = "logit", **keywords: Any) -> Fit:

@@ -103,6 +103,11 @@ def refuse_too_wide(structure: Structure, most: int = MAX_COEFFICIENTS) -> None:
             f"The model has {count} coefficients, over the limit of {most}. Its widest term is "
             f"{widest.label}, with {widest.width}. {advice}"
         )
+    refuse_ambiguous(structure)
+
+
+def refuse_ambiguous(structure: Structure) -> None:
+    """Refuse a model whose coefficients cannot be told apart by name, or that has none."""
     if not structure.names:
         raise InputError("The model has no coefficient to estimate. Add a term or the intercept.")
     if len(set(structure.names)) < len(structure.names):

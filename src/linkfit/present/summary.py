@@ -29,6 +29,10 @@ def summary(result: Result, level: float = 0.95) -> Sheet:
     return Sheet(title, list(_facts(result)), header, rows, list(_statistics(result)), notes)
 
 
+def penalty_name(l1_ratio: float) -> str:
+    return {0.0: "ridge", 1.0: "lasso"}.get(l1_ratio, f"elastic net (l1_ratio {l1_ratio:g})")
+
+
 def _facts(result: Result) -> Iterator[tuple[str, str]]:
     structure, dropped = result.structure, result.dropped
     yield "Formula", textwrap.shorten(structure.formula, LONGEST_FORMULA, placeholder=" ...")

@@ -1,0 +1,98 @@
+"""Cross-validation. A fold is a set of weights on the same rows, so nothing is copied."""
+
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from linkfit.data.table import Array
+from linkfit.design.rows import Observations, Rows
+from linkfit.errors import InputError, plural
+from linkfit.formula.levels import LevelFinder, in_order
+from linkfit.formula.tree import Name
+from linkfit.formula.variables import Factor
+from linkfit.solve.homotopy import predictors
+from linkfit.solve.problem import Problem
+from linkfit.solve.screening import restricted
+
+MODELS = 16  # whose linear predictors a block holds at a time
+
+
+@dataclass(frozen=True)
+class Folds:
+    """Each row's fold: that of its level of a factor, or without one, drawn at random."""
+
+    count: int
+    seed: int
+    factor: Factor | None = None
+    by_level: Array | None = None
+
+    def of(self, rows: Rows) -> Array:
+        if self.factor is None or self.by_level is None:
+            return _dealt(len(rows), self.count, self.seed)
+        return self.by_level[self.factor.codes(rows.source)[rows.position]]
+
+    def split(self, data: Observations, fold: int) -> tuple[Observations, Observations]:
+        """The data with weight zero in a fold, and with weight zero outside it."""
+
+        def weighed(inside: bool) -> Observations:
+            def change(rows: Rows) -> Rows:
+                return rows.replace(weight=rows.weighted(1.0 * ((self.of(rows) == fold) == inside)))
+
+            return Observations(data.parts.map(change))
+
+        return weighed(False), weighed(True)
+
+
+def _dealt(items: int, count: int, seed: int) -> Array:
+    return np.random.default_rng(seed).permutation(items) % count
+
+
+def choose_folds(
+    count: Any, column: str | None, seed: Any, finder: LevelFinder, rows: int
+) -> Folds:
+    """So many folds of the rows or of a column's groups; without a count, a fold per group."""
+    if not isinstance(seed, Integral) or int(seed) < 0:
+        raise InputError(f"seed must be a whole number, 0 or more, not {seed!r}.")
+    levels = () if column is None else tuple(in_order(finder.occurring(Name(column))[0]))
+    units, noun = (rows, "row") if column is None else (len(levels), "group")
+    given, count = count is None, units if count is None else int(count)
+    if not 2 <= count <= units:
+        raise InputError(
+            f"Cross-validation needs at least 2 folds, none of them empty, but this is "
+            f"{plural(count, 'fold')} of {plural(units, noun)}."
+        )
+    if column is None:
+        return Folds(count, int(seed))
+    by_level = np.arange(count) if given else _dealt(units, count, int(seed))
+    return Folds(count, int(seed), Factor(column, Name(column), levels), by_level)
+
+
+@np.errstate(all="ignore")
+def fold_loss(held_out: Problem, betas: Array) -> tuple[Array, float]:
+    """The deviance per unit of weight for each row of parameters, and the total weight."""
+    used = betas.any(axis=0)
+    problem = restricted(held_out, used) if 2 * used.mean() < 1 else held_out
+    betas = betas if problem is held_out else betas[:, used]
+    likelihood = problem.likelihood
+    coefficients = np.array([problem.parameters.spread(beta) for beta in betas])
+
+    def work(block: Rows) -> tuple[Array, float]:
+        rows = block.take(np.flatnonzero(block.weighed(1.0)))
+        mass, totals = rows.weighed(1.0), np.zeros(len(coefficients))
+        for first in range(0, len(coefficients) if len(rows) else 0, MODELS):
+            etas = predictors(rows, coefficients[first : first + MODELS])
+            totals[first : first + MODELS] = [likelihood.deviance(rows.y, e) @ mass for e in etas]
+        return totals, mass.sum()
+
+    totals, weight = problem.data.sum(work)
+    return np.where(np.isnan(totals), np.inf, totals / weight), weight
+
+
+@np.errstate(all="ignore")
+def mean_and_error(losses: Array, weights: Array) -> tuple[Array, Array]:
+    """The weighted mean of the folds' losses, and its standard error."""
+    losses, shares = losses[weights > 0], weights[weights > 0] / weights.sum()
+    mean = shares @ losses
+    return mean, np.sqrt(shares @ (losses - mean) ** 2 / (len(shares) - 1))

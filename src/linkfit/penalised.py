@@ -1,0 +1,188 @@
+"""The steps from data to an elastic-net path, its cross-validation, and the result at an alpha."""
+
+import dataclasses
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from linkfit.data.progress import Progress
+from linkfit.data.table import Array
+from linkfit.errors import InputError, listing, unknown, warn
+from linkfit.estimation import Bound
+from linkfit.inference.validation import Folds, fold_loss
+from linkfit.likelihood.base import Likelihood
+from linkfit.model.covariance import Covariance
+from linkfit.model.model import Model
+from linkfit.model.observe import Reading
+from linkfit.model.result import PENALISED, Result, Training
+from linkfit.model.structure import Structure
+from linkfit.solve.driver import refit, solve
+from linkfit.solve.net import TALL, Net
+from linkfit.solve.newton import Order
+from linkfit.solve.problem import Problem
+from linkfit.solve.rank import Basis
+from linkfit.solve.screening import restricted
+from linkfit.solve.shape import estimate_shape
+from linkfit.solve.solution import Solution
+from linkfit.solve.start import constants
+
+ALPHAS, MAX_ALPHAS = 100, 10_000
+# The last automatic alpha over the first. With few rows, smaller ones only interpolate the data.
+TALL_RANGE, WIDE_RANGE = 1e-4, 1e-2
+
+
+@dataclass(frozen=True)
+class Penalised:
+    """A penalised model bound to its data, to be solved at any alpha."""
+
+    bound: Bound
+    reading: Reading
+    net: Net
+    estimated: tuple[str, ...]  # the shape parameters that were not given
+
+    def alphas(self, wanted: Any) -> Array:
+        """The user's alphas, or so many that fall evenly in their logarithm."""
+        wanted = ALPHAS if wanted is None else wanted
+        if not isinstance(wanted, Integral):
+            return checked_alphas(wanted)
+        if not 1 <= int(wanted) <= MAX_ALPHAS:
+            raise InputError(f"As a count, alphas must be from 1 to {MAX_ALPHAS}, not {wanted}.")
+        with np.errstate(all="ignore"):
+            largest = self.net.largest_alpha or 1.0
+        span = TALL_RANGE if self.net.rows > len(self.net.null) else WIDE_RANGE
+        return largest * np.geomspace(1, span, int(wanted))
+
+    def trace(self, alphas: Array, folds: Folds | None) -> tuple[Array, Array, Array]:
+        """The parameters at each alpha; each fold's loss at each; and the folds' weights."""
+        count, problem = 0 if folds is None else folds.count, self.net.problem
+        losses, weights = np.empty((count, len(alphas))), np.empty(count)
+        with Progress("Path", len(alphas) * (count + 1), "fit") as progress:
+            betas = self.net.path(alphas, progress.advance)
+            for k in range(count):
+                assert folds is not None
+                training, held_out = folds.split(problem.data, k)
+                own = self.net.on(training).path(alphas, progress.advance)
+                losses[k], weights[k] = fold_loss(problem.replace(data=held_out), own)
+        return betas, losses, weights
+
+    def result(self, alpha: float, beta: Array) -> Result:
+        """The result for these parameters. It has no covariance."""
+        problem, structure, used = self.net.problem, self.bound.structure, beta != 0
+        deviance, pearson = _statistics(problem, beta)
+        nobs, rank = problem.data.census.nobs, int(np.count_nonzero(used))
+        sparse = problem.replace(parameters=problem.parameters.only(used))
+        root, aliased = np.empty((rank, 0)), np.zeros(len(beta), bool)
+        solution = Solution(
+            problem, sparse, Basis(used), beta[used], root, deviance, pearson, 0, aliased
+        )
+        return Result(
+            model=Model(structure, problem.likelihood, structure.parameters.spread(beta)),
+            coef=beta.copy(),
+            covariance=Covariance(np.empty((len(beta), 0)), ~aliased),
+            deviance=deviance,
+            pearson=pearson,
+            dispersion=solution.dispersion,
+            nobs=round(nobs),
+            df_resid=round(solution.df_resid),
+            rank=rank,
+            iterations=0,
+            dropped=self.bound.screened.dropped,
+            method=PENALISED,
+            estimated=self.estimated,
+            known={"alpha": alpha, "l1_ratio": self.net.l1_ratio},
+            training=Training(self.bound.source, self.reading, solution),
+        )
+
+
+def _statistics(problem: Problem, beta: Array) -> tuple[float, float]:
+    """The deviance and Pearson's statistic, without X'WX."""
+    parameters = problem.parameters
+    none = parameters.only(np.zeros(len(beta), bool))
+    held = dataclasses.replace(none, fixed=parameters.spread(beta))
+    with np.errstate(all="ignore"):
+        point = problem.replace(parameters=held).at(np.empty(0), Order.INFORMATION)
+    return max(point.deviance, 0.0), point.pearson
+
+
+def penalise(
+    bound: Bound, likelihood: Likelihood, l1_ratio: Any, standardize: bool, factors: Any
+) -> Penalised:
+    """Pose the penalised problem, and fit its free terms."""
+    if not isinstance(l1_ratio, Real) or not 0 <= float(l1_ratio) <= 1:
+        raise InputError(f"l1_ratio must be from 0 (ridge) to 1 (lasso), not {l1_ratio!r}.")
+    factors = _factors(bound.structure, factors)
+    reading, problem = bound.pose(likelihood)
+    free, rows = factors == 0, bound.screened.rows
+    unknown_shapes = tuple(name for name, value in likelihood.shapes.items() if value is None)
+    if unknown_shapes:
+        # A fit that could follow the noise would show too little dispersion.
+        roomy = len(free) <= min(TALL, rows / 10)
+        pilot = estimate_shape(solve(problem if roomy else restricted(problem, free)), refit)
+        problem = problem.replace(likelihood=pilot.problem.likelihood)
+    small = restricted(problem, free)
+    found, null, held = solve(small), np.zeros(len(free)), np.zeros(len(free), bool)
+    if found.limit:
+        names = np.array(bound.structure.names)[free][found.limit.signs != 0]
+        raise InputError(
+            f"There is no finite estimate of {listing(names.tolist())}, which no penalty holds: "
+            "some rows can be fitted perfectly. Check that the response varies, and give such "
+            "terms a penalty_factor above 0."
+        )
+    null[free], held[free] = found.posed_beta, found.aliased
+    with np.errstate(all="ignore"):
+        problem = problem.replace(unit=constants(small).unit)
+    ratio = float(l1_ratio)
+    net = Net(problem, factors, ratio, bool(standardize), null, found.deviance, held, rows)
+    if len(lost := np.flatnonzero(net.nearly_constant)):
+        warn(
+            f"These columns are constant, or nearly so beside their size, and their coefficients "
+            f"stay zero: {listing([bound.structure.names[j] for j in lost])}. Subtract a typical "
+            "value from any that should count."
+        )
+    return Penalised(bound, reading, net, unknown_shapes)
+
+
+def _factors(structure: Structure, given: Any) -> Array:
+    """Each parameter's penalty factor, from one per term: by label, or in the terms' order."""
+    layout = structure.layout
+    by_term = np.ones(len(layout.terms))
+    if hasattr(given, "items"):
+        places = {term.label: i for i, term in enumerate(layout.terms)}
+        for name, value in given.items():
+            spellings = [s for s in (name, f"C({name})", f"factor({name})") if s in places]
+            if not spellings:
+                raise unknown("term", name, places)
+            by_term[places[spellings[0]]] = _numbers(value, "penalty_factor", 1)[0]
+    elif given is not None:
+        by_term = _numbers(given, "penalty_factor", len(by_term))
+    if (by_term < 0).any():
+        raise InputError("penalty_factor cannot be negative. Use 0 to leave a term free.")
+    if not by_term.any():
+        raise InputError("No term is penalised, so there is no path. Add a term, or use lf.glm.")
+    by_column = np.append(0, by_term.repeat(np.diff(layout.starts)))
+    return by_column[np.concatenate(structure.parameters.columns)]
+
+
+def checked_alphas(given: Any) -> Array:
+    alphas = _numbers(given, "alpha")
+    if not 0 < len(alphas) <= MAX_ALPHAS or alphas.min() <= 0:
+        raise InputError(
+            f"Give from 1 to {MAX_ALPHAS} alphas, each above 0. For no penalty, use lf.glm."
+        )
+    return alphas
+
+
+def _numbers(given: Any, name: str, count: int | None = None) -> Array:
+    try:
+        values = np.array(given, float, ndmin=1)
+    except (TypeError, ValueError):
+        values = np.array([math.nan])
+    if values.ndim != 1 or not np.isfinite(values).all():
+        raise InputError(f"Each {name} must be a finite number.")
+    if count is not None and len(values) != count:
+        raise InputError(f"{name} needs a value for each of {count} terms, but has {len(values)}.")
+    return values

@@ -1,0 +1,41 @@
+"""The outline of an elastic-net path."""
+
+import textwrap
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+
+from linkfit.present.numbers import aligned, count, significant
+from linkfit.present.sheet import Sheet
+from linkfit.present.summary import LONGEST_FORMULA, penalty_name
+
+SHOWN = 12  # alphas, spread along the path
+
+
+def path_summary(
+    title: str, formula: str, l1_ratio: float, table: pd.DataFrame, chosen: Mapping[str, float]
+) -> Sheet:
+    """`table` has a row per alpha: `nonzero`, and `mean` and `se` if any alphas were `chosen`."""
+    shown = table.index.isin(list(chosen.values()))
+    shown[np.linspace(0, len(table) - 1, SHOWN).round().astype(int)] = True
+    rows = table[shown]
+    columns = {
+        "alpha": [significant(alpha) for alpha in rows.index],
+        "nonzero": [f"{n:,}" for n in rows["nonzero"]],
+    }
+    notes = [
+        "at(alpha) gives the model at any alpha." + " Pass folds= to choose one." * (not chosen)
+    ]
+    if chosen:
+        columns["CV deviance"] = aligned([significant(x, 5) for x in rows["mean"]])
+        columns["std. error"] = aligned([significant(x, 2) for x in rows["se"]])
+        columns[""] = [", ".join(k for k in chosen if chosen[k] == a) for a in rows.index]
+    if len(table) > 1 and chosen.get("alpha_min") == table.index.min():
+        notes.append("The best alpha is the smallest one tried, so a smaller one may be better.")
+    facts = [
+        ("Formula", textwrap.shorten(formula, LONGEST_FORMULA, placeholder=" ...")),
+        ("Penalty", f"{penalty_name(l1_ratio)}, at {count(len(table), 'alpha')}"),
+    ]
+    cells = [list(row) for row in zip(*columns.values(), strict=True)]
+    return Sheet(title, facts, list(columns), cells, (), notes)

@@ -1,0 +1,113 @@
+"""The elastic net as an objective for the Newton loop: the penalty changes the step."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from linkfit.data.table import Array
+from linkfit.solve.active import ActiveSet
+from linkfit.solve.newton import CHEAP, ROUNDING, Order, Pace, Point
+from linkfit.solve.penalty import Adjusted
+
+# A step is taken to leave at least this share of the error, since the curvature is not fresh.
+LEAST_RATE = 0.2
+
+
+class Penalty(NamedTuple):
+    """The sum of l1 |beta| + l2 beta^2 / 2."""
+
+    l1: Array
+    l2: Array
+
+    def __call__(self, beta: Array) -> float:
+        return float(self.l1 @ np.abs(beta) + self.l2 @ beta**2 / 2)
+
+    def times(self, alpha: float) -> "Penalty":
+        return Penalty(alpha * self.l1, alpha * self.l2)
+
+    def only(self, wanted: Array) -> "Penalty":
+        return Penalty(self.l1[wanted], self.l2[wanted])
+
+    def slope(self, point: Point, step: Array) -> float:
+        """The smooth part's slope along a step, plus the change in the L1 part over all of it."""
+        beta, sign = point.beta, np.sign(point.beta + step)
+        # Grouped so that the gradient and the penalty cancel before they are multiplied.
+        pull = point.gradient + self.l2 * beta + self.l1 * sign
+        return float(pull @ step + self.l1 @ (sign * beta - np.abs(beta)))
+
+
+class Curvature(Protocol):
+    """A model of the loss's curvature. It outlives one penalty, and learns as it is used."""
+
+    def minimum(self, point: Point, l1: Array, l2: Array) -> Array:
+        """Where the penalised quadratic around a point is least."""
+
+    def learn(self, move: Array, change: Array) -> None:
+        """Take in the change of the gradient over a move."""
+
+
+@dataclass(frozen=True)
+class Proximal:
+    """The quadratic model of a penalised objective (Lee, Sun and Saunders, 2014)."""
+
+    curvature: Curvature
+    penalty: Penalty
+    definite = True
+
+    def step(self, point: Point) -> tuple[Array, float]:
+        step = self.curvature.minimum(point, *self.penalty) - point.beta
+        return step, self.penalty.slope(point, step)
+
+    def updated(self, move: Array, change: Array) -> "Proximal":
+        self.curvature.learn(move, change)
+        return self
+
+
+@dataclass(frozen=True)
+class ElasticNet(Adjusted):
+    """The penalised loss. The gradient and curvature of its points are those of the loss alone."""
+
+    penalty: Penalty
+
+    def at(self, beta: Array, order: Order) -> Point:
+        if order is Order.GRADIENT:
+            return self.applied(self.problem.at(beta, order))
+        # The step needs a convex model, which the observed curvature may not be.
+        convex = order if self.problem.likelihood.canonical else Order.INFORMATION
+        point = self.problem.at(beta, convex)
+        matrix = point.information if point.curvature is None else point.curvature
+        return self.applied(Point(beta, point.loss, point.gradient, matrix))
+
+    def applied(self, point: Point) -> Point:
+        return point._replace(loss=point.loss + self.penalty(point.beta))
+
+    def model(self, curvature: Array) -> Proximal:
+        return Proximal(ActiveSet(curvature), self.penalty)
+
+
+@dataclass
+class Decrement(Pace):
+    """Stops once the objective is within `allowed` of its least, judged by Newton's decrement."""
+
+    tolerance: float = ROUNDING
+    allowed: float = 0.0
+    decrement: float = math.inf
+
+    def record(self, size: float, slope: float, fresh: bool) -> None:
+        super().record(size, slope, fresh)
+        before, self.decrement = self.decrement, math.sqrt(abs(slope))
+        self.rate = min(max(self.decrement / before, LEAST_RATE), 1) if before else 1
+        self.gap = self.rate * self.decrement / math.sqrt(2 * self.allowed)
+
+    @property
+    def suffices(self) -> bool:
+        return self.settled
+
+    def order(self, cost: float) -> Order:
+        if not cost:
+            return Order.GRADIENT
+        remaining = math.log(self.gap) / -math.log(self.rate) if self.rate < 1 else math.inf
+        stale = remaining > cost + 2 and self.age >= min(cost, 8)
+        return Order.CURVATURE if stale or (self.size > 1 and cost < 2 * CHEAP) else Order.GRADIENT

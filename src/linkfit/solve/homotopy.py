@@ -1,0 +1,136 @@
+"""Follows the elastic net's optimum from each alpha to the next, with one model of the curvature.
+
+The model foretells the optima of several alphas. One pass finds the gradients at all of them, and
+Newton's method goes on from each, which mostly takes no further pass.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from linkfit.data.table import Array
+from linkfit.design.rows import Rows
+from linkfit.errors import ConvergenceError
+from linkfit.solve.boundary import barriers
+from linkfit.solve.elastic import Curvature, Decrement, ElasticNet, Penalty, Proximal
+from linkfit.solve.newton import Descent, Order, Point, descend
+from linkfit.solve.problem import Problem
+
+# Alphas share a pass once a dense design no longer fits in cache, up to this many at a time.
+CACHE_BYTES, LOOKAHEAD = 24 << 20, 10
+# A fit that is nearly exact is judged against this share of the null deviance, not its own.
+LEAST_DEVIANCE = 1e-6
+
+
+@dataclass(frozen=True)
+class Precision:
+    """How near to its least the objective must come."""
+
+    share: float  # of the objective, counted from a deviance of zero
+    null: float  # half the null deviance
+    perfect: float  # the loss at a deviance of zero
+
+    def pace(self, loss: float) -> Decrement:
+        objective = max(loss - self.perfect, LEAST_DEVIANCE * self.null)
+        return Decrement(allowed=max(self.share * objective, np.finfo(float).tiny))
+
+
+def points(problem: Problem, betas: Sequence[Array]) -> list[Point]:
+    """The loss and its gradient at each of several betas, in one pass."""
+    if len(betas) == 1:
+        return [problem.at(betas[0], Order.GRADIENT)]
+    likelihood, parameters = problem.likelihood, problem.parameters
+    coefficients = np.array([parameters.coefficients(beta) for beta in betas])
+
+    def work(rows: Rows) -> tuple[Array, Array]:
+        etas, losses, mass = predictors(rows, coefficients), np.empty(len(coefficients)), rows.mass
+        for i, eta in enumerate(etas):
+            row = likelihood.derivatives(rows.y, eta)
+            losses[i] = row.loss.sum() if mass is None else row.loss @ mass
+            low, high = likelihood.domain
+            if likelihood.bounded and not ((low < eta[0]) & (eta[0] < high)).all():
+                losses[i] = math.inf
+            eta[:] = [rows.weighed(g) for g in row.gradient]
+        return losses, rows.design.dot_t_each(etas.reshape(math.prod(etas.shape[:2]), len(rows)))
+
+    losses, gradients = problem.data.sum(work)
+    gradients = gradients.reshape(len(betas), -1).take(parameters.places, axis=1)
+    return list(map(Point, betas, losses.tolist(), gradients))
+
+
+def predictors(rows: Rows, coefficients: Array) -> Array:
+    """The linear predictors of several models, by model, predictor and row."""
+    models, count, width = coefficients.shape
+    etas = rows.design.dot_each(coefficients.reshape(-1, width)).reshape(models, count, len(rows))
+    if rows.offset is not None:
+        etas[:, 0] += rows.offset
+    return etas
+
+
+@dataclass
+class Homotopy:
+    """The state that is carried along a path: the last point seen, and the curvature."""
+
+    problem: Problem
+    penalty: Penalty  # at an alpha of 1
+    precision: Precision
+    point: Point
+    curvature: Curvature
+    _wasted: int = field(default=0, init=False)  # passes that fresh curvature might have saved
+
+    def follow(self, alphas: Array) -> Iterator[Array]:
+        """The optimum at each alpha."""
+        data = self.problem.data
+        dense = data.effort.row_bytes >= 4 * len(self.problem.extent) / len(
+            self.problem.parameters.columns
+        )
+        large = dense and data.census.rows * data.effort.row_bytes > CACHE_BYTES
+        most = LOOKAHEAD if large else 1
+        for first in range(0, len(alphas), most):
+            penalties = [self.penalty.times(alpha) for alpha in alphas[first : first + most]]
+            guesses = [self.curvature.minimum(self.point, *penalty) for penalty in penalties]
+            for penalty, start in zip(penalties, points(self.problem, guesses), strict=True):
+                yield self._optimum(ElasticNet(self.problem, penalty), start)
+
+    def _optimum(self, objective: ElasticNet, guess: Point) -> Array:
+        last = self.point
+        if guess.valid and objective.applied(guess).loss <= objective.applied(last).loss:
+            self.curvature.learn(guess.beta - last.beta, guess.gradient - last.gradient)
+            last = guess
+        start = objective.applied(last)
+        if self._wasted > self.problem.cost > 0:
+            start, self._wasted = objective.at(last.beta, Order.CURVATURE), 0
+        model = Proximal(self.curvature, objective.penalty)
+        descent = descend(objective, start, model, self.precision.pace(start.loss))
+        if self.problem.likelihood.bounded and not self._inside(descent):
+            return self._on_boundary(objective)
+        point = _verified(descent, self.problem).point
+        assert isinstance(descent.model, Proximal)
+        self._wasted += descent.iterations - 1
+        self.curvature = descent.model.curvature
+        self.point = Point(point.beta, point.loss - objective.penalty(point.beta), point.gradient)
+        return descent.beta
+
+    def _inside(self, descent: Descent) -> bool:
+        return descent.converged and self.problem.at(descent.beta, Order.GRADIENT).valid
+
+    def _on_boundary(self, objective: ElasticNet) -> Array:
+        """Follow the central path of a barrier, to an optimum where some mean is at its limit."""
+        beta = self.point.beta
+        for problem in barriers(self.problem, 2 * self.precision.null):
+            stage = ElasticNet(problem, objective.penalty)
+            start = stage.at(beta, Order.CURVATURE)
+            descent = descend(stage, start, None, self.precision.pace(start.loss))
+            beta = _verified(descent, self.problem).point.beta
+        return beta
+
+
+def _verified(descent: Descent, problem: Problem) -> Descent:
+    if not descent.converged:
+        raise ConvergenceError(
+            f"No optimum of this penalised {problem.likelihood.name} model was found. Try larger "
+            "alphas, or the family's default link."
+        )
+    return descent

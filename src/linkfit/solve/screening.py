@@ -1,0 +1,127 @@
+"""Paths with many columns: solve on a working set, then check all the columns in one sweep."""
+
+import dataclasses
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from linkfit.data.table import Array
+from linkfit.solve.active import ActiveSet
+from linkfit.solve.elastic import ElasticNet, Penalty
+from linkfit.solve.homotopy import Homotopy, Precision, points
+from linkfit.solve.newton import Order, Point
+from linkfit.solve.problem import Parameters, Problem
+
+STRETCH = 8  # alphas that share a working set, and the sweep that checks them
+# A working set takes the coefficients whose gradient is foreseen to reach this share of its
+# threshold, but at most this many more than it has active ones.
+NEAR, NEWCOMERS = 0.85, 100
+SLACK = 1e-7  # a gradient may pass its threshold by this share, which moves nothing visibly
+
+
+def restricted(problem: Problem, wanted: Array) -> Problem:
+    """The problem in the marked parameters, on a design that has just their columns."""
+    own = problem.parameters.only(wanted).columns
+    columns = np.union1d([0], np.concatenate(own))
+    data = problem.data.map(lambda rows: rows.replace(design=rows.design.columns(columns)))
+    parameters = Parameters(tuple(columns.searchsorted(c) for c in own), len(columns))
+    return problem.replace(data=data, parameters=parameters)
+
+
+def begin(problem: Problem, penalty: Penalty, precision: Precision, beta: Array) -> Homotopy:
+    """A homotopy from beta, with the curvature there."""
+    point = ElasticNet(problem, penalty.times(0)).at(beta, Order.CURVATURE)
+    return Homotopy(
+        problem, penalty, precision, point._replace(curvature=None), ActiveSet(point.curvature)
+    )
+
+
+@dataclass
+class Screening:
+    """Follows a path on working sets. No optimum is given until every column has been checked."""
+
+    problem: Problem
+    penalty: Penalty  # at an alpha of 1
+    precision: Precision
+    allowed: Array  # marks the parameters that may leave zero
+    point: Point
+    _known: tuple[Array, Array] | None = dataclasses.field(default=None, init=False)
+
+    def follow(self, alphas: Array) -> Iterator[Array]:
+        """The optimum at each alpha."""
+        pressure = self._pressure(self.point)
+        seen = [(float(pressure[self.point.beta == 0].max(initial=0)), pressure)]
+        done, missed = 0, np.zeros(len(pressure), bool)
+        while done < len(alphas):
+            stretch = alphas[done : done + STRETCH]
+            working = self._working_set(_foreseen(seen, stretch[-1]), missed)
+            found = points(self.problem, self._solve(working, stretch))
+            seen = [(a, self._pressure(point)) for a, point in zip(stretch, found, strict=True)]
+            excess = np.array([pressure / alpha - 1 for alpha, pressure in seen])
+            violated = (excess > SLACK) & ~working
+            failed = violated.any(axis=1)
+            passed = int(failed.argmax()) if failed.any() else len(stretch)
+            yield from (point.beta for point in found[:passed])
+            self.point = found[max(passed - 1, 0)]
+            worst = np.where(violated, excess, 0).max(axis=0)
+            missed = _largest(worst, NEWCOMERS + np.count_nonzero(working))
+            if not passed:  # the set must grow, so that the loop ends
+                missed |= working | _largest(violated[0] * excess[0], NEWCOMERS)
+            done += passed
+
+    def _pressure(self, point: Point) -> Array:
+        """The alpha below which each coefficient would leave zero, all else being equal."""
+        l1 = self.penalty.l1
+        return np.abs(point.gradient) / np.where(self.allowed & (l1 > 0), l1, np.inf)
+
+    def _working_set(self, foreseen: Array, missed: Array) -> Array:
+        active = self.allowed & ((self.point.beta != 0) | (self.penalty.l1 == 0))
+        likely = np.where(active | (foreseen < NEAR), 0, foreseen)
+        return active | missed | _largest(likely, NEWCOMERS + np.count_nonzero(active))
+
+    def _solve(self, working: Array, alphas: Array) -> list[Array]:
+        problem, penalty = restricted(self.problem, working), self.penalty.only(working)
+        start = Point(self.point.beta[working], self.point.loss, self.point.gradient[working])
+        if self._known is None:
+            homotopy = begin(problem, penalty, self.precision, start.beta)
+        else:
+            curvature = ActiveSet(_extended(problem, working, *self._known))
+            homotopy = Homotopy(problem, penalty, self.precision, start, curvature)
+        likelihood = problem.likelihood
+        if likelihood.flat and likelihood.predictors == 1 and problem.parameters.columns[0][0] == 0:
+            self._known = working, homotopy.curvature.gram
+        betas = np.zeros((len(alphas), len(working)))
+        betas[:, working] = list(homotopy.follow(alphas))
+        return list(betas)
+
+
+def _foreseen(seen: list[tuple[float, Array]], alpha: float) -> Array:
+    """Each pressure at a smaller alpha, over that alpha: the path is nearly linear."""
+    (earlier, before), (latest, pressure) = seen[max(len(seen) - 4, 0)], seen[-1]
+    if earlier > latest > alpha:
+        ahead = min((latest - alpha) / (earlier - latest), 3)
+        return np.maximum(pressure + (pressure - before) * ahead, pressure * alpha / latest) / alpha
+    return pressure / alpha
+
+
+def _largest(scores: Array, most: int) -> Array:
+    """Marks the positive scores, or the largest of them if there are too many."""
+    marked = scores > 0
+    if np.count_nonzero(marked) > most:
+        marked = scores >= np.partition(scores, -most)[-most]
+    return marked
+
+
+def _extended(problem: Problem, working: Array, before: Array, gram: Array) -> Array:
+    """Information that cannot change, for a working set, from that of the one before."""
+    likelihood, new = problem.likelihood, np.flatnonzero(~before[working])
+    old = np.maximum(np.cumsum(before) - 1, 0)[working]
+    out = gram[old].take(old, axis=1)
+    if len(new):
+        weight = likelihood.derivatives(np.ones(1), [np.ones(1)]).information()[0, 0]
+        out[new] = added = problem.data.sum_squares(
+            lambda rows: rows.design.gram_rows(rows.weighed(float(np.ravel(weight)[0])), new)
+        )
+        out[:, new] = added.T
+    return out
