@@ -4,7 +4,7 @@ from linkfit.api import glm, glm_xy
 from linkfit.choice import compare
 from linkfit.data.files import File
 from linkfit.errors import ConvergenceError, InputError, LinkfitWarning
-from linkfit.fit import Fit, anova
+from linkfit.fit import Fit, anova, load
 from linkfit.likelihood.family import Family
 from linkfit.likelihood.links import Link
 from linkfit.present.tables.coefficients import coefficient_table
@@ -28,6 +28,7 @@ __all__ = [
     "glm",
     "glm_xy",
     "hurdle",
+    "load",
     "multinomial",
     "ordinal",
     "path",

@@ -1,5 +1,6 @@
 """A fit: a thin, immutable front on a result."""
 
+import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -8,7 +9,7 @@ import pandas as pd
 
 from linkfit.data.source import Source
 from linkfit.data.table import Array
-from linkfit.errors import InputError
+from linkfit.errors import InputError, optional
 from linkfit.formula.parse import Formula, parse
 from linkfit.inference import anova as term_tests
 from linkfit.inference import (
@@ -296,7 +297,40 @@ class Fit:
             return diagnostics.diagnostics(self.result)
         return effect.effect(self.result, variable, scale)
 
+    def report(self, path: str | os.PathLike[str]) -> None:
+        """Write one offline HTML page with the findings, summary, effects and plots."""
+        from linkfit.present.report import write_report
+
+        write_report(self.result, self.check, path)
+
     # Other fits, and the model elsewhere
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model as JSON, without its rows, for `lf.load`."""
+        from linkfit.model import storage
+
+        self.summary()  # whatever it learns from the rows is saved too
+        storage.save(self.result, path)
+
+    def to_sql(
+        self,
+        dialect: str = "duckdb",
+        *,
+        scale: str = "response",
+        level: Any = None,
+        offset: str | float | None = None,
+        exposure: str | float | None = None,
+    ) -> str:
+        """`predict` as one SQL expression, which is NULL for a missing value or an unseen level.
+
+        `dialect` is "duckdb", "postgres", "sqlite" or another of SQLGlot's. `level` picks the
+        probability of a multinomial or ordinal model. `offset` and `exposure` take a column's name
+        or a number, in place of the column that the fit used.
+        """
+        optional("sqlglot", "sql")
+        from linkfit.present.sql.prediction import to_sql
+
+        return to_sql(self.result, dialect, scale, level, offset=offset, exposure=exposure)
 
     def update(self, formula: str | None = None, **keywords: Any) -> "Fit":
         """A new fit with these changed. In the formula, `.` stands for the old side, as in R."""
@@ -318,3 +352,10 @@ def anova(*fits: Fit) -> pd.DataFrame:
     if not all(isinstance(fit, Fit) for fit in fits):
         raise InputError("lf.anova takes fits, as in lf.anova(small, big).")
     return nested.nested_anova([fit.result for fit in fits])
+
+
+def load(path: str | os.PathLike[str], *, family: Any = None, link: Any = None) -> Fit:
+    """Read a model that `Fit.save` wrote. A `family` or `link` of your own must be passed again."""
+    from linkfit.model import storage
+
+    return Fit(storage.load(path, family, link))

@@ -1,5 +1,6 @@
 """A model: a structure, a likelihood and coefficients. It predicts, and holds no rows."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -63,6 +64,17 @@ class Predicted(NamedTuple):
     values: Array
     faults: Faults
     limits: int
+
+    def checked(self) -> Array:
+        """The values, once faults are refused and limits warned of."""
+        self.faults.refuse()
+        if self.limits:
+            warn(
+                f"The prediction is a limit under separation in {plural(self.limits, 'row')}. "
+                "For a row unlike the fitted ones, that limit can depend on which separating "
+                "direction was kept."
+            )
+        return self.values
     undetermined: int = 0  # rows whose absorbed effects the fit does not determine
 
     def warn(self) -> None:
@@ -96,15 +108,17 @@ class Model:
         """The response's `logarithm`, if this is a linear model of one, which can be undone."""
         return None if self.smearing is None else self.structure.response.logarithm
 
-    def open(self, new: Any, **keywords: Any) -> tuple[Source, Roles]:
-        """The source of new data, with the roles that prediction reads."""
-        roles, arrays = self.structure.roles.for_prediction(**keywords)
+    def source_of(self, new: Any) -> Source:
+        """The source of new data, which for a model of a matrix may be one."""
         names = self.structure.positional
         if names is not None and isinstance(new, pd.DataFrame) and names[:1] == ("x0",):
             new = new if "x0" in new.columns else new.to_numpy()
-        source = (open_source(new) if names is None else open_matrix(new, names)).with_arrays(
-            arrays
-        )
+        return open_source(new) if names is None else open_matrix(new, names)
+
+    def open(self, new: Any, **keywords: Any) -> tuple[Source, Roles]:
+        """The source of new data, with the roles that prediction reads."""
+        roles, arrays = self.structure.roles.for_prediction(**keywords)
+        source = self.source_of(new).with_arrays(arrays)
         for role in ("offset", "exposure"):
             if (name := getattr(roles, role)) and name not in source.names:
                 rate = " (exposure=1 gives rates)" if role == "exposure" else ""
@@ -168,9 +182,11 @@ class Model:
         eta, limits = products[: len(self.coefficients)], np.False_
         if (offset := self.structure.offset(table, roles)) is not None:
             eta[0] += offset
-        for own, moved in zip(eta, products[len(eta) :], strict=False):
-            escaping = np.abs(moved) > MOVED
-            own[escaping], limits = np.inf * moved[escaping], limits | escaping
+        for k, moved in enumerate(products[len(eta) :]):
+            eta[k] = self.limited(eta[k], moved)
+            # A part that is at its limit in every row, old or new, has had its warning.
+            if math.isinf(self.likelihood.far) or vectors[len(eta) + k][1:].any():
+                limits = limits | (np.abs(moved) > MOVED)
         if (exposure := roles.values("exposure", table)) is not None:
             eta[0] = np.where(exposure == 0, -np.inf, eta[0] + np.log(exposure))
         if coding.blank is not None:
@@ -178,6 +194,11 @@ class Model:
             for own in eta:
                 own[coding.blank] = np.nan
         return eta, coding.inspection.faults, int(np.count_nonzero(limits))
+
+    def limited(self, eta: Array, moved: Array) -> Array:
+        """Linear predictors at their limits, given the design's product with the direction."""
+        with np.errstate(invalid="ignore"):
+            return eta + np.where(np.abs(moved) > MOVED, self.likelihood.far * moved, 0)
 
     def _products(self, table: Table, coding: Coding, vectors: Sequence[Array]) -> list[Array]:
         """X b for each vector, without X."""

@@ -1,0 +1,106 @@
+"""The groups that `by=` makes of any columns: their levels, or bands of a number."""
+
+import itertools
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from linkfit.data.parts import Parts
+from linkfit.data.quantiles import quantiles
+from linkfit.data.table import Array, Labels, Numbers, Table
+from linkfit.formula.levels import in_order
+
+MISSING = "(missing)"
+MOST_VALUES = 32  # a number with more is cut at its deciles; hours and days of a month are not
+Key = tuple[Hashable, ...]
+
+
+def by_columns(by: Any) -> dict[str, Any]:
+    """The columns of `by=`: None under each name, or one array under a name of its own."""
+    if by is None:
+        return {}
+    names = [by] if isinstance(by, str) else by
+    if isinstance(names, list | tuple) and len(set(map(str, names))) == len(names) <= 4:
+        if all(isinstance(name, str) for name in names):
+            return dict.fromkeys(names)
+    return {"(by)": by}
+
+
+@dataclass(frozen=True)
+class _Axis:
+    name: str
+    order: tuple[Hashable, ...]
+    edges: Array | None = None
+
+    def labels(self, table: Table) -> Labels:
+        column = table[self.name]
+        if self.edges is None:
+            return column.labels
+        assert isinstance(column, Numbers)
+        codes = np.searchsorted(self.edges[1:-1], column.floats)
+        return Labels(np.where(np.isnan(column.floats), -1, codes), self.order)
+
+
+def _axis(name: str, tables: Parts[Table]) -> _Axis:
+    def look(table: Table) -> tuple[dict[Hashable, None], int, int]:
+        column = table[name]
+        levels = column.labels.levels
+        if isinstance(column, Numbers):
+            return dict.fromkeys(levels[: MOST_VALUES + 1]), 1, 0
+        return dict.fromkeys(levels), 0, int(column.kind == "category")
+
+    def values(table: Table) -> tuple[Array, None]:
+        x = table[name].floats  # type: ignore[union-attr]
+        return x[np.isfinite(x)], None
+
+    levels, numeric, declared = tables.sum(look)
+    if not numeric or len(levels) <= MOST_VALUES:
+        return _Axis(name, tuple(levels if declared else in_order(list(levels))))
+    deciles = quantiles(tables.map(values), np.linspace(0, 1, 11).tolist())
+    edges = np.append(deciles[0], np.unique(deciles[1:]))
+    digits = next(d for d in range(4, 18) if len({f"{x:.{d}g}" for x in edges}) == len(set(edges)))
+    ends = [np.format_float_positional(x, digits, fractional=False, trim="-") for x in edges]
+    names = (f"{'(' if i else '['}{a}, {b}]" for i, (a, b) in enumerate(itertools.pairwise(ends)))
+    return _Axis(name, tuple(names), edges)
+
+
+@dataclass(frozen=True)
+class Grouping:
+    """The combinations of some columns' levels or bands."""
+
+    axes: tuple[_Axis, ...]
+
+    @staticmethod
+    def of(names: Sequence[str], tables: Parts[Table]) -> "Grouping":
+        return Grouping(tuple(_axis(name, tables) for name in names))
+
+    def totals(self, table: Table, values: Array) -> dict[Key, Array]:
+        """The sums over each group of `values`, whose last axis is the rows."""
+        columns = [axis.labels(table) for axis in self.axes]
+        levels = [(MISSING, *column.levels) for column in columns]
+        shape = [len(own) for own in levels]
+        codes, cells = pd.factorize(
+            np.ravel_multi_index([column.codes.astype(np.intp) + 1 for column in columns], shape)
+        )
+        sums = np.array([np.bincount(codes, v) for v in values.reshape(-1, table.rows)])
+        places = zip(*np.unravel_index(cells, shape), strict=True)
+        keys = (tuple(own[i] for own, i in zip(levels, at, strict=True)) for at in places)
+        return dict(zip(keys, sums.T.reshape(-1, *values.shape[:-1]), strict=True))
+
+    def in_order(self, keys: Iterable[Key]) -> list[Key]:
+        ranks = [{level: i for i, level in enumerate(axis.order)} for axis in self.axes]
+        return sorted(keys, key=lambda k: [r.get(x, len(r)) for r, x in zip(ranks, k, strict=True)])
+
+    def arranged(self, totals: dict[Key, Array], levels: Key) -> tuple[Array, pd.Index]:
+        """The totals in order, with a column per group, or per group and level of the response."""
+        keys = self.in_order(totals)
+        values = np.column_stack([totals[key] for key in keys])
+        names = ["group" if axis.name == "(by)" else axis.name for axis in self.axes]
+        if levels:
+            keys, names = [(*key, level) for key in keys for level in levels], [*names, "level"]
+        if len(names) == 1:
+            return values, pd.Index([key[0] for key in keys], name=names[0])
+        return values, pd.MultiIndex.from_tuples(keys, names=names)

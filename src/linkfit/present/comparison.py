@@ -1,0 +1,162 @@
+"""A comparison of fits: a DataFrame that says what its numbers show."""
+
+import itertools
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any, ClassVar
+
+import pandas as pd
+
+from linkfit.errors import listing
+from linkfit.inference.comparison import Entry, classes, error_obstacle, likelihood_obstacle
+from linkfit.model.result import Result
+from linkfit.present.numbers import count, significant
+from linkfit.present.sheet import Sheet
+
+CLOSE = 2.0  # on the scale of -2 loglik, a lead that is no evidence
+TIED_ERRORS = 1e-9  # relatively, a lead that is rounding
+_TITLES = {"loglik": "log-likelihood", "aic": "AIC", "bic": "BIC", "rmse": "RMSE", "mae": "MAE"}
+_OBSTACLES = {
+    "rows": "they were fitted to different rows. Fit them to the same rows, or pass data=",
+    "weights": "they weight the rows differently",
+    "units": "one counts events where the other measures a share, or they weight rows differently",
+    "zeros": "one gives each zero a probability and each other value a density, and the other not",
+    "small counts": "one is a density and the other a probability, which differ on small counts",
+}
+
+
+class Comparison(pd.DataFrame):
+    """A row per fit. `best` names the winner by each criterion, and `notes` is what is printed.
+
+    Whatever is made from it, by selecting or sorting, is a plain DataFrame.
+    """
+
+    _metadata: ClassVar[list[str]] = ["best", "notes", "_facts"]
+    best: dict[str, str]
+    notes: list[str]
+    _facts: list[tuple[str, str]]
+
+    def _sheet(self) -> Sheet:
+        header = ["", *map(str, self.columns)]
+        rows = [
+            [str(name), *map(_cell, self.columns, values)]
+            for name, *values in self.itertuples(name=None)
+        ]
+        return Sheet("Comparison of fits", self._facts, header, rows, notes=self.notes)
+
+    def __repr__(self) -> str:
+        return str(self._sheet())
+
+    def _repr_html_(self) -> str:
+        return self._sheet()._repr_html_()
+
+
+def _cell(column: str, value: Any) -> str:
+    if not isinstance(value, float):
+        return f"{value:,}" if isinstance(value, int) else str(value)
+    if column in ("loglik", "aic", "bic"):
+        return "none" if math.isnan(value) else f"{value:,.1f}"
+    return significant(value)
+
+
+def comparison(found: Sequence[Entry], held_out: bool) -> Comparison:
+    table = Comparison([entry.numbers for entry in found], [entry.name for entry in found])
+    table.best, verdicts = {}, []
+    for criterion in ("loglik",) * held_out + ("aic", "bic") * (not held_out) + ("rmse", "mae"):
+        obstacle = error_obstacle if criterion in ("rmse", "mae") else likelihood_obstacle
+        scored = [entry for entry in found if not math.isnan(entry.numbers[criterion])]
+        groups = [group for group in classes(scored, obstacle) if len(group) > 1]
+        for group in sorted(groups, key=len, reverse=True):
+            winner, verdict = _verdict(criterion, group, len(group) < len(scored))
+            table.best.setdefault(criterion, winner)
+            verdicts.append(verdict)
+    table.notes = [*verdicts, *_obstacles(found), *_remarks(found, held_out)]
+    rows = "those of the data given" if held_out else "those that each was fitted to"
+    table._facts = [("Response", f"{found[0].response}, on its own scale"), ("Rows", rows)]
+    return table
+
+
+def _verdict(criterion: str, group: Sequence[Entry], partial: bool) -> tuple[str, str]:
+    sign = -1 if criterion == "loglik" else 1
+    first, second, *_ = sorted(group, key=lambda entry: sign * entry.numbers[criterion])
+    best, runner_up = first.numbers[criterion], second.numbers[criterion]
+    lead, start = abs(runner_up - best), f"By {_TITLES[criterion]}"
+    start += f", among {listing([entry.name for entry in group])}" if partial else ""
+    if math.isclose(best, runner_up, rel_tol=TIED_ERRORS):
+        return first.name, f"{start}: {first.name} and {second.name} tie."
+    if criterion in ("rmse", "mae"):
+        margin = f"{significant(100 * (1 - best / runner_up), 2)}% below {second.name}"
+    else:
+        close = lead * (2 if criterion == "loglik" else 1) < CLOSE
+        margin = f"{lead:,.1f} ahead of {second.name}" + ", which is too close to call" * close
+    return first.name, f"{start}: {first.name} wins, {margin}."
+
+
+def _obstacles(found: Sequence[Entry]) -> Iterator[str]:
+    pairs: dict[tuple[str, str], list[str]] = {}
+    for a, b in itertools.combinations(found, 2):
+        errors = error_obstacle(a, b)
+        likelihoods = None if math.isnan(a.loglik + b.loglik) else likelihood_obstacle(a, b)
+        if reason := likelihoods or errors:
+            what = "likelihoods, AIC and BIC" if likelihoods else "errors"
+            what = "numbers" if reason == "rows" or (errors and likelihoods) else what
+            pairs.setdefault((what, reason), []).append(f"{a.name} against {b.name}")
+    for (what, reason), names in pairs.items():
+        yield f"The {what} cannot be compared for {listing(names, 4)}: {_OBSTACLES[reason]}."
+    for entry in found:
+        if math.isnan(entry.loglik):
+            yield (
+                f"{entry.name} has only a quasi-likelihood, which cannot be compared with a "
+                "likelihood, so it has no AIC or BIC. Judge it by its errors."
+            )
+        elif math.isnan(entry.numbers["aic"]):
+            yield f"{entry.name} is penalised, so it has no AIC or BIC. Judge it on held-out data."
+
+
+def _remarks(found: Sequence[Entry], held_out: bool) -> Iterator[str]:
+    for entry in found:
+        if entry.result.model.original:
+            own = "" if held_out else f" Its own AIC, {entry.result.aic:,.1f}, is not comparable."
+            yield (
+                f"{entry.name} is fitted on a log scale, so its likelihood here includes the "
+                f"Jacobian, and its predictions Duan's smearing factor.{own}"
+            )
+        elif entry.jacobian:
+            yield f"The likelihood of {entry.name} is here that of the totals, not of the rates."
+        if entry.impossible:
+            yield (
+                f"{entry.name} predicts a mean that {entry.response} cannot have in "
+                f"{count(entry.impossible, 'row')} ({entry.impossible / entry.accuracy.nobs:.1%})."
+            )
+    if held_out:
+        yield "Held-out rows need no penalty for size, so read the log-likelihood before AIC or BIC."
+
+
+def default_names(results: Sequence[Result]) -> list[str]:
+    """The shortest names that tell fits apart: by family, link, formula, and last by number."""
+    names = [_family(result) for result in results]
+    for detail in (_link, _terms):
+        details = [detail(r, [o for o, m in zip(results, names, strict=True) if m == n])
+                   for r, n in zip(results, names, strict=True)]  # fmt: skip
+        names = [f"{name} {more}".strip() for name, more in zip(names, details, strict=True)]
+    times = Counter(names)
+    return [f"{name} ({i})" if times[name] > 1 else name for i, name in enumerate(names, 1)]
+
+
+def _family(result: Result) -> str:
+    return result.structure.response.label if result.model.original else result.likelihood.name
+
+
+def _link(result: Result, namesakes: Sequence[Result]) -> str:
+    def name(of: Result) -> str:
+        return getattr(getattr(of.likelihood, "link", None), "name", "")
+
+    return name(result) if len(set(map(name, namesakes))) > 1 else ""
+
+
+def _terms(result: Result, namesakes: Sequence[Result]) -> str:
+    """The terms that not all of its namesakes have."""
+    labels = [{term.label for term in r.structure.layout.terms} for r in namesakes]
+    own = [t.label for t in result.structure.layout.terms if not all(t.label in s for s in labels)]
+    return " ".join(f"+ {label}" for label in own[:2]) + " + ..." * (len(own) > 2)
