@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from linkfit.data.table import Array
+from linkfit.errors import InputError
 from linkfit.likelihood.family import Support, Total
 
 Etas: TypeAlias = Sequence[Array]  # one array per linear predictor
@@ -31,6 +32,7 @@ class Start(NamedTuple):
 
     constants: tuple[float, ...]
     unit: float = 1.0
+    others: tuple[tuple[float, ...], ...] = ()  # further constants, if there may be several optima
 
 
 class Likelihood(ABC):
@@ -49,7 +51,6 @@ class Likelihood(ABC):
     multiplicative: bool = False  # the first predictor has a log link, so it can take an exposure
     whole: bool = False  # the response must be a whole number
     categorical: bool = False  # y holds the codes of levels, and the mean has a row per level
-    convex: bool = True  # false if the loss often has several minima
     least_deviance: float = 0.0
     # If the first predictor must not have a constant: the others' constants that have its effect.
     stand_ins: tuple[float, ...] | None = None
@@ -80,6 +81,10 @@ class Likelihood(ABC):
     @abstractmethod
     def variance(self, eta: Etas) -> Array:
         """The response's variance at dispersion and weight 1."""
+
+    def mean_sql(self) -> list[str]:
+        """Each row of the mean in DuckDB's SQL, of columns called eta0, eta1, and so on."""
+        raise InputError(f"A {self.name} model cannot be written as SQL.")
 
     def error(self, y: Array, eta: Etas) -> Array:
         """The response less its mean."""
@@ -121,6 +126,10 @@ class Likelihood(ABC):
         """If only some rows bear on a predictor: a function of y that is 1 in those, else 0."""
         return None
 
+    def named_limits(self, ways: Sequence[int]) -> list[tuple[int, str]]:
+        """Predictors, each with what it means that `ways` has it infinite in all rows."""
+        return []
+
     @property
     def title(self) -> str:
         """The model in a few words."""
@@ -129,6 +138,13 @@ class Likelihood(ABC):
     @property
     def ratio(self) -> str | None:
         """What the exponential of a coefficient is, where the link makes it a ratio."""
+        return None
+
+    def multiplied(self, predictor: int) -> str | None:
+        """What the exponential of a predictor's coefficient multiplies, if anything, in words.
+
+        `{y}` stands for the response, and `{levels}` for its levels.
+        """
         return None
 
     @property

@@ -22,7 +22,7 @@ class Beta(Joint):
     """The predictors are the linked mean mu and log phi, with Var = mu (1 - mu) / (1 + phi)."""
 
     link: Link = LINKS["logit"]
-    name, predictors, canonical, convex = "beta", 2, False, False
+    name, predictors, canonical = "beta", 2, False
     least_deviance = -math.inf  # a density has no greatest value
     support = Support(
         0.0,
@@ -69,6 +69,9 @@ class Beta(Joint):
     def mean(self, eta: Etas) -> Array:
         return self.link.mean(eta[0])
 
+    def mean_sql(self) -> list[str]:
+        return [self.link.mean_sql("eta0")]
+
     def mean_slopes(self, eta: Etas) -> Sequence[Array]:
         return self.link.slope(eta[0]), np.zeros_like(eta[0])
 
@@ -103,3 +106,6 @@ class Beta(Joint):
     @property
     def ratio(self) -> str | None:
         return "ratio" if self.link == LINKS["logit"] else None
+
+    def multiplied(self, predictor: int) -> str | None:
+        return "the precision" if predictor else "mean / (1 - mean)" if self.ratio else None

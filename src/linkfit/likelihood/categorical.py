@@ -89,6 +89,11 @@ class Multinomial(Categorical):
         odds = np.exp(self._shifted(eta))
         return odds / odds.sum(axis=0)
 
+    def mean_sql(self) -> list[str]:
+        logs = ["0", *(f"eta{k}" for k in range(self.predictors))]
+        odds = ([f"EXP({other} - {own})" for other in logs if other != own] for own in logs)
+        return [f"1 / (1 + {' + '.join(terms)})" for terms in odds]
+
     def mean_slopes(self, eta: Etas) -> Sequence[Array]:
         p = self.mean(eta)
         slopes = [-p * own for own in p[1:]]
@@ -103,6 +108,9 @@ class Multinomial(Categorical):
     @property
     def ratio(self) -> str | None:
         return "odds ratio"
+
+    def multiplied(self, predictor: int) -> str | None:
+        return f"the odds of {{levels[{predictor + 1}]}} against {{levels[0]}}"
 
 
 @dataclass(frozen=True)
@@ -173,6 +181,10 @@ class Ordinal(Categorical):
             np.where(lower[:-1] > 0.5, upper[:-1] - upper[1:], np.diff(lower, axis=0)), 0
         )
 
+    def mean_sql(self) -> list[str]:
+        below = [self.link.mean_sql(f"eta{j} - eta0") for j in range(1, self.levels)]
+        return [below[0], *(f"{b} - {a}" for a, b in itertools.pairwise([*below, "1"]))]
+
     def mean_slopes(self, eta: Etas) -> Sequence[Array]:
         slopes = np.zeros((self.levels, self.levels, *np.shape(eta[0])))
         for j, density in enumerate(self.link.slope(self._bounds(eta)[1:-1]), 1):
@@ -201,3 +213,6 @@ class Ordinal(Categorical):
     @property
     def ratio(self) -> str | None:
         return "odds ratio" if self.link == LINKS["logit"] else None
+
+    def multiplied(self, predictor: int) -> str | None:
+        return "the odds of a higher {y}" if self.ratio else None

@@ -85,6 +85,9 @@ class Glm(Likelihood):
     def mean(self, eta: Etas) -> Array:
         return self.link.mean(eta[0])
 
+    def mean_sql(self) -> list[str]:
+        return [self.link.mean_sql("eta0")]
+
     def mean_slopes(self, eta: Etas) -> Sequence[Array]:
         return (np.broadcast_to(self.link.slope(eta[0]), eta[0].shape),)
 
@@ -145,6 +148,11 @@ class Glm(Likelihood):
     @property
     def ratio(self) -> str | None:
         return {"log": f"{self.family.quantity} ratio", "logit": "odds ratio"}.get(self.link.name)
+
+    def multiplied(self, predictor: int) -> str | None:
+        means = {"rate": "the expected count", "risk": "the risk"}
+        mean = means.get(self.family.quantity, "the mean of {y}")
+        return {"log": mean, "logit": "the odds"}.get(self.link.name)
 
 
 def glm_likelihood(family: Any = "gaussian", link: Any = None, **shapes: Any) -> Glm:

@@ -19,6 +19,14 @@ from linkfit.likelihood.links import LARGEST_EXPONENT, LINKS
 START_SHARES = 0.02, 0.98  # the zero part starts inside these, where its slope is not flat
 HALVINGS = 60  # of a bracket, which bring it to rounding
 _LOGIT = LINKS["logit"]
+_POISSON_LIMIT = (
+    "theta is infinite: beside their zeros the counts vary no more than Poisson counts do, so "
+    "this is the fit with family='poisson'."
+)
+_LOGARITHMIC_LIMIT = (
+    "theta is zero: the positive counts are more skewed than any negative binomial's, and follow "
+    "its limit, the logarithmic series. The slopes and the predictions hold there."
+)
 
 
 class Mixing(NamedTuple):
@@ -160,6 +168,21 @@ class TwoPart(Joint):
             low, high = np.where(wide & ~enough, middle, low), np.where(wide & enough, middle, high)
         return high
 
+    def named_limits(self, ways: Sequence[int]) -> list[tuple[int, str]]:
+        found = []
+        if self._sign in ways[1:2]:
+            found.append((1, self._without_zero_part))
+        if 1 in ways[2:]:
+            found.append((2, _POISSON_LIMIT))
+        elif -1 in ways[2:]:
+            found.append((2, _LOGARITHMIC_LIMIT))
+        return found
+
+    @property
+    @abstractmethod
+    def _without_zero_part(self) -> str:
+        """What it means that the zero part gives no zeros."""
+
     @property
     def shapes(self) -> dict[str, float | None]:
         return {} if self.theta is None else {"theta": self.theta}
@@ -173,12 +196,16 @@ class TwoPart(Joint):
     def ratio(self) -> str | None:
         return "ratio"  # of rates in the count part, and of odds in the zero part
 
+    def multiplied(self, predictor: int) -> str | None:
+        event = "an excess zero" if self._sign < 0 else "a positive count"
+        return f"the odds of {event}" if predictor else "the rate in the count part"
+
 
 @dataclass(frozen=True)
 class ZeroInflated(TwoPart):
     """The zero part is the logit of an excess zero; other rows follow the law (Lambert, 1992)."""
 
-    name, convex, _sign = "zero-inflated", False, -1
+    name, _sign = "zero-inflated", -1
 
     def _mixing(self, positive: Array, z: Array, logit: Array) -> Mixing:
         excess, ordinary = _LOGIT.log_tails(logit)
@@ -197,11 +224,27 @@ class ZeroInflated(TwoPart):
             lambda: (bend, bend, bend - excess.bend),
         )
 
+    def mean_sql(self) -> list[str]:
+        return ["EXP(eta0) / (1 + EXP(eta1))"]
+
     def _log_factor(self, z: Array, logit: Array) -> tuple[Array, Any, Array]:
         return -softplus(logit), 0.0, -special.expit(logit)
 
     def _start_share(self, positive: float) -> float:
         return (1 - positive) / 2
+
+    def start(self, average: Average) -> Start:
+        """Either part can account for the zeros, and so can a small theta."""
+        count, _, *shape = constants = super().start(average).constants
+        others = [(count, -4.0, *shape), (count, 1.0, *(2.0 for _ in shape))]
+        return Start(constants, others=tuple(others))
+
+    @property
+    def _without_zero_part(self) -> str:
+        return (
+            "The zero part vanishes: the counts alone account for all the zeros, so it has no "
+            f"finite estimate, and this is the plain model. Use lf.glm with family={self.family!r}."
+        )
 
 
 @dataclass(frozen=True)
@@ -221,11 +264,26 @@ class Hurdle(TwoPart):
             lambda: (in_z * (1 - in_z), None, -crossed.bend),
         )
 
+    def mean_sql(self) -> list[str]:
+        z = mu = f"EXP(MAXIMUM(eta0, {-LOG_MEAN_BOUND}))"
+        if self.family != "poisson":
+            theta = "EXP(eta2)" if self.theta is None else repr(self.theta)
+            z = f"{theta} * LOG1P({mu} / {theta})"
+        truncated = f"CASE WHEN eta0 = -9e999 THEN 0 ELSE -{mu} / EXPM1(-{z}) END"
+        return [f"{truncated} / (1 + EXP(-eta1))"]
+
     def _log_factor(self, z: Array, logit: Array) -> tuple[Array, Any, Array]:
         return -softplus(-logit) - np.log(-np.expm1(-z)), -1 / np.expm1(z), special.expit(-logit)
 
     def _start_share(self, positive: float) -> float:
         return positive
+
+    @property
+    def _without_zero_part(self) -> str:
+        return (
+            "The zero part vanishes: no count is zero, so it has no finite estimate. This is the "
+            "zero-truncated model, which is right if zeros could not have been recorded."
+        )
 
     def informs(self, predictor: int) -> Callable[[Array], Array] | None:
         return None if predictor == 1 else np.sign
