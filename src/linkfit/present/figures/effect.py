@@ -53,10 +53,9 @@ def _means(axes: Axes, result: Result, axis: Axis, groups: Groups) -> None:
     curves = profiles.adjusted_means(result, axis, groups.unit)
     key = _draw(axes, axis, curves, "Adjusted mean")
     if result.likelihood.categorical:
-        for shift, colour, share in zip(
-            _shifts(axis, curves), cycle(style.PALETTE), groups.observed
-        ):
-            axes.plot(groups.x + shift + 0.05 * bool(axis.levels), share, "x", color=colour, markersize=4)
+        shifts = _shifts(axis, curves) + 0.05 * bool(axis.levels)
+        for shift, colour, share in zip(shifts, cycle(style.PALETTE), groups.observed):
+            axes.plot(groups.x + shift, share, "x", color=colour, markersize=4)
         key["Observed"] = axes.plot([], "x", color=MUTED, markersize=4)[0]
     else:
         x = groups.x + (0 if axis.edges is not None or _ordered(axis) else 0.12)

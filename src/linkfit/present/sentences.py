@@ -1,0 +1,97 @@
+"""A sentence that reads each main coefficient."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+
+from linkfit.errors import listing
+from linkfit.formula.evaluate import canonical
+from linkfit.formula.terms import Term
+from linkfit.formula.tree import Call, text
+from linkfit.formula.variables import Factor, Numeric
+from linkfit.likelihood.glm import Glm
+from linkfit.model.result import Result
+from linkfit.present.estimates import Estimate, estimates
+from linkfit.present.naming import variable_name
+from linkfit.present.numbers import alike
+
+MOST_LEVELS = 4  # of a factor with more to read, only the highest and the lowest are read
+_DOUBLING = {"log": math.log(2), "log2": 1.0, "log10": math.log10(2)}  # what it adds to each
+
+Reader = Callable[[Estimate, float], str]  # says what a step of some size does
+
+
+def sentences(result: Result) -> Iterator[str]:
+    """For each term of one variable. A coefficient that cannot be read alone is said to be so."""
+    structure = result.structure
+    by_term: dict[str, list[Estimate]] = {}
+    for estimate in estimates(result, 0.95, False):
+        by_term.setdefault(estimate.term, []).append(estimate)
+    for k, predictor in enumerate(structure.predictors):
+        terms, read = [structure.layout.terms[i] for i in predictor.terms], _reader(result, k)
+        readers = Counter(column for term in terms for column in term.columns)
+        tangled: dict[str, None] = {}
+        for term in terms:
+            variable, *others = term.variables
+            name = variable_name(variable.label, variable.expression)
+            alone = not others and all(readers[column] == 1 for column in term.columns)
+            if alone and isinstance(variable, Numeric):
+                yield _number(variable, name, by_term[predictor.prefix + term.label][0], read)
+            elif alone and isinstance(variable, Factor) and _is_contrast(term):
+                yield from _levels(variable, name, by_term[predictor.prefix + name], read)
+            else:
+                tangled |= dict.fromkeys(term.columns)
+        if tangled:
+            yield (
+                f"No single coefficient gives the effect of {listing(list(tangled))}, as it is "
+                "spread over a curve, an interaction or levels without a reference."
+            )
+
+
+def _is_contrast(term: Term) -> bool:
+    return bool(term.blocks) and term.blocks[0][0].reduced
+
+
+def _reader(result: Result, predictor: int) -> Reader:
+    likelihood, response = result.likelihood, result.structure.response
+    target, unit = likelihood.multiplied(predictor), 1.0
+    if result.model.original and response.logarithm:
+        original, unit, shift = response.logarithm
+        target = f"the geometric mean of {text(original)}" + " + 1" * bool(shift)
+    elif target:
+        target = target.format(y=response.label, levels=response.levels)
+        if response.levels and not likelihood.categorical:
+            target += f" that {response.label} is {response.levels[1]}"
+    identity = isinstance(likelihood, Glm) and likelihood.link.name == "identity"
+    added = f"the mean of {response.label}" if identity else "the linear predictor"
+
+    def read(estimate: Estimate, step: float) -> str:
+        if estimate.remark:
+            return f"has no finite estimate: its coefficient is {estimate.remark}"
+        values = [unit * step * x for x in (estimate.value, estimate.lower, estimate.upper)]
+        with np.errstate(over="ignore"):
+            value, low, high = alike(*(np.exp(values) if target else values), ratio=bool(target))
+        limits = f" (95% CI {low} to {high})" if low else ""
+        return f"{f'multiplies {target}' if target else f'changes {added}'} by {value}{limits}"
+
+    return read
+
+
+def _number(variable: Numeric, name: str, estimate: Estimate, read: Reader) -> str:
+    call = variable.expression
+    if isinstance(call, Call) and len(call.arguments) == 1 and canonical(call) in _DOUBLING:
+        return f"Doubling {text(call.arguments[0])} {read(estimate, _DOUBLING[canonical(call)])}."
+    return f"One unit more of {name} {read(estimate, 1)}."
+
+
+def _levels(factor: Factor, name: str, found: Sequence[Estimate], read: Reader) -> Iterator[str]:
+    base = factor.levels[factor.base] if factor.coding == "treatment" else "the mean of its levels"
+    own = [estimate for estimate in found if estimate.remark != "reference"]
+    known = sorted((e for e in own if not e.remark), key=lambda estimate: estimate.value)
+    picked = [(estimate, "") for estimate in own[:MOST_LEVELS]]
+    if len(own) > MOST_LEVELS and len(known) > 1:
+        picked = [(known[-1], ", the highest,"), (known[0], ", the lowest,")]
+    for estimate, rank in picked:
+        yield f"Against {base}, {name} = {estimate.level}{rank} {read(estimate, 1)}."
