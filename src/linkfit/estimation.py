@@ -12,9 +12,11 @@ from linkfit.data.source import Source
 from linkfit.data.table import Array
 from linkfit.errors import InputError, choose, warn
 from linkfit.formula.bind import Binder
+from linkfit.formula.evaluate import typos_located
 from linkfit.formula.parse import Formula
 from linkfit.inference.cautions import cautions, separating_levels
 from linkfit.inference.covariance import checked_kind, covariance
+from linkfit.inference.limits import runaway_ways
 from linkfit.likelihood.base import Likelihood
 from linkfit.likelihood.glm import Glm
 from linkfit.model.absorbed import EffectValues
@@ -47,7 +49,8 @@ class Bound:
     def pose(self, likelihood: Likelihood) -> tuple[Reading, Problem]:
         """Check the response against a likelihood, and encode the rows."""
         require_roles(self.structure.roles, likelihood)
-        reading = read_response(self.structure, likelihood, self.screened)
+        with typos_located(self.screened.tables):
+            reading = read_response(self.structure, likelihood, self.screened)
         return reading, Problem(
             observe(reading, self.screened), likelihood, self.structure.parameters
         )
@@ -58,9 +61,10 @@ def bind_data(
 ) -> Bound:
     """Read the columns that the formulas and roles name, screen them, and bind the terms."""
     tables = source.read([name for formula in formulas for name in formula.columns] + roles.columns)
-    screened = screen(tables, roles, missing)
-    binder = binder_for(screened, roles)
-    return Bound(source, screened, binder, bind(formulas, binder, roles, kind))
+    with typos_located(tables):
+        screened = screen(tables, roles, missing)
+        binder = binder_for(screened, roles)
+        return Bound(source, screened, binder, bind(formulas, binder, roles, kind))
 
 
 def response_kind(likelihood: Likelihood) -> ResponseKind:
@@ -108,7 +112,8 @@ def conclude(
     if limit:
         infinite = np.flatnonzero(limit.signs != 0)
         coef[infinite] = limit.signs[infinite] * np.inf
-        separation = Separation(limit.rows, tuple(structure.names[j] for j in infinite))
+        names = tuple(structure.names[j] for j in infinite if j < structure.shown.stop)
+        separation = Separation(limit.rows, names) if names or limit.rows else None
         direction = structure.parameters.spread(limit.direction)
     coefficients: Array = structure.parameters.spread(beta)
     smearing = _smearing(structure, solution)
@@ -130,7 +135,9 @@ def conclude(
         estimated=estimated,
         training=training,
     )
-    if separation:
+    if limit and math.isfinite(likelihood.far):
+        result.known["runaway ways"] = runaway_ways(result)
+    elif separation:
         result.known["separating levels"] = separating_levels(result)
     for caution in cautions(result):
         warn(caution)

@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import linalg
 
 from linkfit.data.table import Array, Numbers, Table
 from linkfit.design.rows import Rows
@@ -16,13 +15,9 @@ from linkfit.formula.tree import Expression, Name, columns_of
 from linkfit.formula.variables import Factor, Numeric
 from linkfit.inference.causes import Cause, pinned
 from linkfit.inference.slopes import slope, term_slopes
-from linkfit.likelihood.base import Likelihood
 from linkfit.model.model import Model
 from linkfit.solve.separation import MOVED
 
-# The relative error in any row's mean and slope when one level's are combined from others'.
-INTERPOLATION = 1e-9
-_GRID = 257  # values of eta at which that is arranged; it is checked between them
 _STEP = 1e-5  # of a central difference in eta, whose error is then about 1e-10
 
 
@@ -62,8 +57,7 @@ def limited(model: Model, products: Array) -> list[Array]:
     """The linear predictors, from the design's products with `vectors_of(model)`."""
     if model.direction is None:
         return list(products)
-    eta, moved = np.split(products, 2)
-    return list(np.where(np.abs(moved) > MOVED, np.copysign(np.inf, moved), eta))
+    return list(model.limited(*np.split(products, 2)))
 
 
 def transposed(parts: Sequence[Strand], v: Array, width: int) -> Array:
@@ -99,7 +93,7 @@ class Scene:
                 own += strand.dot(b)
         return out
 
-    def _counted(self, values: Array) -> Array:
+    def counted(self, values: Array) -> Array:
         return values if self.rows.frequency is None else values * self.rows.frequency
 
     def _slopes(self, eta: Sequence[Array]) -> list[Array]:
@@ -113,7 +107,7 @@ class Scene:
         """X'v for each outcome and predictor, with `new` strands in the place of `terms`."""
 
         def product(v: Array) -> Array:
-            v = self._counted(v)
+            v = self.counted(v)
             out = self.rows.design.dot_t(v)
             if terms:
                 out[self.layout.span(terms)] = 0
@@ -122,7 +116,9 @@ class Scene:
 
         return np.array([[product(v) for v in own] for own in zip(*slopes, strict=True)])
 
-    def total(self, products: Array, terms: Sequence[int] = (), new: Any = ()) -> tuple[Array, ...]:
+    def total(
+        self, products: Array, terms: Sequence[int] = (), new: Any = ()
+    ) -> tuple[Array, Array]:
         eta = limited(self.model, products)
         values = self.rows.counted(np.atleast_2d(self.model.likelihood.mean(eta)))
         return values, self._dot_t(self._slopes(eta), terms, new)
@@ -136,7 +132,7 @@ class Scene:
             products = rest + self._dot(new)
             products[0] += offset_of(self.model, table) - self.offset
             parts.append(self.total(products, terms, new))
-        return Sums.stacked(parts)  # type: ignore[arg-type]
+        return Sums.stacked(parts)
 
     @cached_property
     def _jets(self) -> tuple[Array, Array]:
@@ -177,7 +173,7 @@ class Scene:
         values = self.rows.counted(np.einsum("kon,kn->on", slopes, speed))
         jacobian = self._dot_t(list(np.einsum("kmon,kn->mon", bends, speed)))
         for k, outcome in np.ndindex(slopes.shape[:2]):
-            v = self._counted(slopes[k, outcome])
+            v = self.counted(slopes[k, outcome])
             jacobian[outcome, k] += transposed(parts, v, self.layout.width)
         separated = (np.abs(moved) > MOVED).any()
         return Sums(values[None] * (np.nan if separated else 1), jacobian[None])
@@ -232,62 +228,3 @@ class EachLevel(Query):
     def __call__(self, scene: Scene) -> Sums:
         changes = [{self.cause.expression: level} for level in self.cause.levels]
         return scene.changed(self.cause.terms, changes)
-
-
-@dataclass(frozen=True)
-class Shifts(Query):
-    """`EachLevel` for a main effect: the sums at a few levels, of which the rest are mixtures."""
-
-    entries: Strand  # the term's columns, with a row per level
-    shifts: Array  # of the products, a row per level that is visited
-    mixing: Array | None
-
-    @staticmethod
-    def of(model: Model, cause: Cause, etas: tuple[float, float] | None) -> "Shifts":
-        """`etas` is the range of the one linear predictor, if levels may be interpolated."""
-        count = len(cause.levels)
-        table = pinned(Table(count, {}), {cause.expression: cause.column(np.arange(count))})
-        (strand,) = strands(model.structure.layout, table, terms=cause.terms)
-        shifts = np.array([strand.dot(b) for b in vectors_of(model)]).T
-        found = etas and skeleton(model.likelihood, shifts[:, 0], etas)
-        if not found:
-            return Shifts(cause, strand, shifts, None)
-        return Shifts(cause, strand, shifts[found[0]], found[1])
-
-    def __call__(self, scene: Scene) -> Sums:
-        rest = scene.without(self.cause.terms)
-        return Sums.stacked([scene.total(rest + shift[:, None]) for shift in self.shifts])  # type: ignore[misc]
-
-    def finished(self, sums: Sums) -> Sums:
-        if self.mixing is not None:
-            sums = Sums(*(np.tensordot(self.mixing, part, 1) for part in sums))
-        values, jacobian = sums
-        levels, columns, entries = self.entries.table
-        jacobian[..., columns] = 0
-        jacobian[levels, :, :, columns] = entries[:, None, None] * jacobian[levels, :, :, 0]
-        return Sums(values, jacobian)
-
-
-def skeleton(
-    likelihood: Likelihood, shifts: Array, etas: tuple[float, float]
-) -> tuple[Array, Array] | None:
-    """A few shifts, and mixtures of them that give the mean and its slope at all the others.
-
-    It is an interpolative decomposition (Cheng et al., 2005) over all the values that the rest of
-    the predictor can have. A log link needs one shift, the identity two, and a logit about ten.
-    """
-    rest = np.linspace(etas[0] - shifts.max(), etas[1] - shifts.min(), 2 * _GRID - 1)
-    eta = [np.add.outer(rest, shifts).ravel()]
-    both = np.array([likelihood.mean(eta), likelihood.mean_slopes(eta)[0]])
-    both = both.reshape(2, len(rest), len(shifts))
-    scale = np.abs(both).max(axis=2, keepdims=True)
-    both = both / np.maximum(scale, 1e-100)
-    if not np.isfinite(both).all():
-        return None
-    triangle, order = linalg.qr(np.vstack(both[:, ::2]), mode="r", pivoting=True)
-    left = np.abs(triangle.diagonal())
-    rank = int(np.count_nonzero(left > INTERPOLATION * left[0]))
-    mixing = np.empty((rank, len(shifts)))
-    mixing[:, order] = linalg.solve_triangular(triangle[:rank, :rank], triangle[:rank])
-    error = np.abs(both[..., order[:rank]] @ mixing - both).max()
-    return (order[:rank], mixing.T) if error < 10 * INTERPOLATION else None

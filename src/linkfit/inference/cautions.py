@@ -1,18 +1,22 @@
 """What a user must know before trusting a fit. Each is a warning, and a note in the summary."""
 
+import math
 from collections.abc import Iterator
 
 from linkfit.errors import listing, plural
 from linkfit.formula.levels import present
 from linkfit.formula.variables import Factor
 from linkfit.inference.absorbed import short_group_bias
+from linkfit.inference.limits import limit_cautions
 from linkfit.model.result import Result
 from linkfit.solve.shape import POWERS
 
 
 def cautions(result: Result) -> Iterator[str]:
     found = result.separation
-    if found and not found.coefficients:
+    if math.isfinite(result.likelihood.far):
+        yield from limit_cautions(result)
+    elif found and not found.coefficients:
         yield (
             f"Separation: the absorbed effects together fit {plural(found.rows, 'row')} perfectly, "
             "so some of them are infinite. The slopes are those of the remaining rows."

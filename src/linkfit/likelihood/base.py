@@ -35,6 +35,14 @@ class Start(NamedTuple):
     others: tuple[tuple[float, ...], ...] = ()  # further constants, if there may be several optima
 
 
+class NamedLimit(NamedTuple):
+    """An infinite predictor that has a meaning of its own."""
+
+    predictor: int
+    message: str
+    dragged: tuple[int, ...] = ()  # the predictors whose constants go with it
+
+
 class Likelihood(ABC):
     """A model of one or several linear predictors. It knows no matrix."""
 
@@ -51,6 +59,7 @@ class Likelihood(ABC):
     multiplicative: bool = False  # the first predictor has a log link, so it can take an exposure
     whole: bool = False  # the response must be a whole number
     categorical: bool = False  # y holds the codes of levels, and the mean has a row per level
+    failure_remedy: str = "Try the family's default link, or fewer terms."  # if no optimum is found
     least_deviance: float = 0.0
     # If the first predictor must not have a constant: the others' constants that have its effect.
     stand_ins: tuple[float, ...] | None = None
@@ -126,8 +135,8 @@ class Likelihood(ABC):
         """If only some rows bear on a predictor: a function of y that is 1 in those, else 0."""
         return None
 
-    def named_limits(self, ways: Sequence[int]) -> list[tuple[int, str]]:
-        """Predictors, each with what it means that `ways` has it infinite in all rows."""
+    def named_limits(self, ways: Sequence[int]) -> list[NamedLimit]:
+        """What it means that predictors are infinite in every row, with the signs in `ways`."""
         return []
 
     @property

@@ -24,6 +24,10 @@ class Beta(Joint):
     link: Link = LINKS["logit"]
     name, predictors, canonical = "beta", 2, False
     least_deviance = -math.inf  # a density has no greatest value
+    failure_remedy = (
+        "The precision is infinite wherever the mean fits exactly, as in a level of one row or of "
+        "equal values. Use fewer terms in precision=, or pool rare levels with C(..., min_count=)."
+    )
     support = Support(
         0.0,
         1.0,

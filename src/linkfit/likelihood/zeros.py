@@ -10,7 +10,7 @@ import numpy as np
 from scipy import special
 
 from linkfit.data.table import Array
-from linkfit.likelihood.base import Average, Curvature, Derivatives, Etas, Start
+from linkfit.likelihood.base import Average, Curvature, Derivatives, Etas, NamedLimit, Start
 from linkfit.likelihood.counts import LOG_MEAN_BOUND, NegativeBinomialLaw, PoissonLaw
 from linkfit.likelihood.discrete import COUNTS
 from linkfit.likelihood.joint import Joint, observed, softplus
@@ -25,7 +25,7 @@ _POISSON_LIMIT = (
 )
 _LOGARITHMIC_LIMIT = (
     "theta is zero: the positive counts are more skewed than any negative binomial's, and follow "
-    "its limit, the logarithmic series. The slopes and the predictions hold there."
+    "its limit, the logarithmic series. The intercept is infinite; slopes and predictions hold."
 )
 
 
@@ -168,14 +168,14 @@ class TwoPart(Joint):
             low, high = np.where(wide & ~enough, middle, low), np.where(wide & enough, middle, high)
         return high
 
-    def named_limits(self, ways: Sequence[int]) -> list[tuple[int, str]]:
+    def named_limits(self, ways: Sequence[int]) -> list[NamedLimit]:
         found = []
         if self._sign in ways[1:2]:
-            found.append((1, self._without_zero_part))
+            found.append(NamedLimit(1, self._without_zero_part))
         if 1 in ways[2:]:
-            found.append((2, _POISSON_LIMIT))
+            found.append(NamedLimit(2, _POISSON_LIMIT))
         elif -1 in ways[2:]:
-            found.append((2, _LOGARITHMIC_LIMIT))
+            found.append(NamedLimit(2, _LOGARITHMIC_LIMIT, (0,)))
         return found
 
     @property

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import functools
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -11,9 +12,10 @@ import numpy as np
 from linkfit.data.table import Array
 from linkfit.data.threads import serial_blas
 from linkfit.errors import ConvergenceError
-from linkfit.likelihood.base import Likelihood
+from linkfit.likelihood.base import Likelihood, Start
 from linkfit.solve.boundary import barriers, inside, on_boundary
 from linkfit.solve.cholesky import Cholesky, inverted
+from linkfit.solve.limits import Approach
 from linkfit.solve.newton import CHEAP, Descent, Objective, Order, Point, Quadratic, newton
 from linkfit.solve.problem import Problem
 from linkfit.solve.rank import Basis, condition, limit
@@ -61,6 +63,8 @@ def solve(
     small = len(posed.parameters) < THREADED_ALGEBRA and posed.data.census.rows >= LARGE_DATA
     with np.errstate(all="ignore"), serial_blas if small else contextlib.nullcontext():
         launch = _launch(posed, guess, model)
+        if math.isfinite(posed.likelihood.far):
+            return _approached(posed, launch, tolerance, guess is None)
         if method is None:
             return _Search(posed, ~launch.basis.kept, tolerance).solution(launch)
         objective = method(launch.problem)
@@ -188,7 +192,7 @@ class _Search:
 
     def _set_aside(self, launch: _Launch, descent: Descent) -> _Launch | None:
         posed, estimable = self.posed, ~self.aliased
-        if posed.likelihood.predictors > 1 or not np.isfinite(descent.step).all():
+        if not np.isfinite(descent.step).all():
             return None
         problem = posed.replace(parameters=posed.parameters.only(estimable))
         beta, step = (launch.basis.original(v)[estimable] for v in (descent.beta, descent.step))
@@ -211,6 +215,19 @@ class _Search:
         inner = _launch(remainder, guess[escape.determined], None)
         kept[kept] = inner.basis.kept
         return dataclasses.replace(inner, basis=Basis(kept, inner.basis.transform))
+
+
+def _approached(posed: Problem, launch: _Launch, tolerance: float, cold: bool) -> Solution:
+    """The optimum of a likelihood whose limits keep every row. Small data gets every start."""
+    problem, approach = launch.problem, Approach(launch.problem, launch.basis, tolerance)
+    others = constants(problem).others if cold and problem.data.census.rows < LARGE_DATA else ()
+    starts = [from_constants(problem, Start(other)) for other in others]
+    found = approach.best(launch.point, launch.model, starts)
+    if found is None:
+        raise _failure(posed)
+    reached = dataclasses.replace(launch, problem=found.problem, basis=found.basis)
+    solution = _solution(posed, reached, found.descent, approach.iterations, ~launch.basis.kept)
+    return dataclasses.replace(solution, limit=found.limit)
 
 
 def _solution(
@@ -238,7 +255,7 @@ def _solution(
 def _failure(problem: Problem) -> ConvergenceError:
     return ConvergenceError(
         f"No optimum of this {problem.likelihood.name} model was found: the likelihood may keep "
-        "rising as coefficients grow, or be flat. Try the family's default link, or fewer terms."
+        "rising as coefficients grow, or be flat. " + problem.likelihood.failure_remedy
     )
 
 

@@ -6,6 +6,8 @@ accuracy of a QR factorisation (Giraud et al., 2005) and leaves every other colu
 whose residual is only rounding is aliased: as in R, it is the later one.
 """
 
+import dataclasses
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -61,9 +63,12 @@ class Conditioned:
     basis: Basis
     null: Array  # a column per aliased parameter: a change in the original ones that moves no row
     gram: Array
+    whole: "Conditioned | None" = None  # the same with a constant that others stand in for
 
     def closest(self, coefficients: Array) -> Array:
         """The parameters that give the same linear predictors as the original `coefficients`."""
+        if self.whole:
+            return _standing_in(self.problem, self.whole.closest(coefficients))
         fitted = self.gram[:, : coefficients.shape[1]] @ coefficients.T
         columns = self.problem.parameters.columns
         parts = [
@@ -75,12 +80,17 @@ class Conditioned:
 def condition(problem: Problem) -> Conditioned:
     """Drop the aliased columns and orthogonalise the weak ones, in each predictor."""
     old = problem.parameters
+    constants = [0 in own for own in old.columns]
+    if problem.likelihood.stand_ins and not constants[0] and all(constants[1:]):
+        return _condition_with_constant(problem)
     work = _Workspace(problem.data)
-    done: dict[bytes, _Columns] = {}
-    for own in old.columns:
-        if own.tobytes() not in done:
-            done[own.tobytes()] = work.settle(own)
-    results = [done[own.tobytes()] for own in old.columns]
+    keys = [(own.tobytes(), problem.likelihood.informs(k)) for k, own in enumerate(old.columns)]
+    done = {
+        key: work.settle(own, key[1])
+        for key, own in dict(zip(keys, old.columns, strict=True)).items()
+    }
+    results = [done[key] for key in keys]
+    work.heed(None)
     kept = np.concatenate([result.alive for result in results])
     width = len(work.gram)
     fixed = None if old.fixed is None else np.pad(old.fixed, ((0, 0), (0, width - old.width)))
@@ -98,6 +108,26 @@ def condition(problem: Problem) -> Conditioned:
     basis = Basis(kept, recipes[np.ix_(kept, kept)] if replaced else None)
     conditioned = problem.replace(data=work.data, parameters=parameters)
     return Conditioned(conditioned, basis, recipes[:, ~kept], work.gram)
+
+
+def _condition_with_constant(problem: Problem) -> Conditioned:
+    """Condition as if the first predictor had the constant that the others' constants span."""
+    old = problem.parameters
+    columns = (np.append(0, old.columns[0]), *old.columns[1:])
+    whole = condition(problem.replace(parameters=dataclasses.replace(old, columns=columns)))
+    ready, transform = whole.problem, whole.basis.transform
+    ready = ready.replace(parameters=ready.parameters.only(np.arange(len(ready.parameters)) > 0))
+    transform = None if transform is None else _standing_in(ready, transform[:, 1:])
+    basis, null = Basis(whole.basis.kept[1:], transform), _standing_in(problem, whole.null)
+    return Conditioned(ready, basis, null, whole.gram, whole)
+
+
+def _standing_in(problem: Problem, values: Array) -> Array:
+    """Parameters along the first axis, with the first, a constant, passed to its stand-ins."""
+    out, spans = values[1:].copy(), problem.parameters.spans
+    for span, share in zip(spans[1:], (problem.likelihood.stand_ins or ())[1:], strict=True):
+        out[span.start] += share * values[0]
+    return out
 
 
 @dataclass
@@ -126,13 +156,26 @@ class _Workspace:
 
     def __init__(self, data: Observations) -> None:
         self._limit = limit(data)
+        self._informs: Callable[[Array], Array] | None = None
         self._adopt(data)
 
     def _adopt(self, data: Observations) -> None:
         self.data = data
-        self.gram = data.sum_squares(lambda rows: rows.design.gram(rows.weighed(1.0)))
+        mass = self._mass()
+        self.gram = data.sum_squares(lambda rows: rows.design.gram(mass(rows)))
 
-    def settle(self, own: Array) -> _Columns:
+    def _mass(self) -> Callable[[Rows], Array]:
+        informs = self._informs
+        return lambda rows: rows.weighed(1.0 if informs is None else informs(rows.y))
+
+    def heed(self, informs: Callable[[Array], Array] | None) -> None:
+        """Count only the rows that bear on a predictor, or all."""
+        if informs is not self._informs:
+            self._informs = informs
+            self._adopt(self.data)
+
+    def settle(self, own: Array, informs: Callable[[Array], Array] | None) -> _Columns:
+        self.heed(informs)
         lengths = np.sqrt(self.gram.diagonal()[own])
         state = _Columns(own.copy(), lengths > 0, lengths, {})
         for _ in range(MAX_ROUNDS):
@@ -163,10 +206,8 @@ class _Workspace:
     def _vanish(self, residuals: Array) -> bool:
         """Whether all these combinations of columns are zero, from a single pass."""
         b = np.random.default_rng(0).uniform(1, 2, len(residuals)) @ residuals
-        return (
-            self.data.sum(lambda rows: rows.weighed(1.0) @ rows.design.dot(b) ** 2)
-            < JOINTLY_ALIASED**2
-        )
+        mass = self._mass()
+        return self.data.sum(lambda rows: mass(rows) @ rows.design.dot(b) ** 2) < JOINTLY_ALIASED**2
 
 
 def _widened(rows: Rows, combinations: Array) -> Rows:

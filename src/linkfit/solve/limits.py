@@ -1,0 +1,213 @@
+"""Optima at infinity, for likelihoods of several predictors.
+
+There a row seldom drops out: it loses one category, or one part of its model, and goes on
+informing the rest. So the limit is found from the loss itself. A ridge that fades keeps each
+optimum finite, and the path of those optima shows the way out (Rosset, Zhu and Hastie, 2004).
+Far along it the curvature has a null space. A large vector in that space is held, the parameters
+that still matter are fitted, and the result stands only if its loss is the lowest seen.
+"""
+
+import dataclasses
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import linalg
+
+from linkfit.data.table import Array
+from linkfit.solve.cholesky import Cholesky
+from linkfit.solve.newton import Descent, Order, Point, Quadratic, newton
+from linkfit.solve.penalty import Ridge
+from linkfit.solve.problem import Problem
+from linkfit.solve.rank import Basis
+from linkfit.solve.solution import Limit
+
+PATIENCE = 12  # steps that do not shrink, before a limit is looked for
+# The ridge, per row. Each fading moves the rows that run away by about 9, and no others.
+RIDGES = 1e-7, 1e-11, 1e-15, 1e-19
+RIDGE_TOLERANCE = 1e-2
+STRIDES = 6  # that many further fadings leave those rows no curvature above rounding
+FLAT = 1e-13  # curvature per row that is only rounding
+NULL_ROUNDING = 1e-6  # entries of the null space below this share of their column are zero
+LOSS_ROUNDING = 1e-12  # of the loss, and per row
+# A standard error of this much in eta is a plateau, where steps vanish without an optimum.
+PLATEAU = 1e4
+HOPELESS = 10.0  # a limit that starts with this much more loss has sent some row the wrong way
+TURN = 1.01  # taking this much of a parameter away leaves it just on the other side
+PERFECT = 1e-9  # a deviance that is zero but for rounding
+
+
+@dataclass(frozen=True)
+class Arrival:
+    """A verified optimum. At a limit, `problem` holds the vector that stands for infinity."""
+
+    problem: Problem
+    basis: Basis
+    descent: Descent
+    limit: Limit | None = None
+
+    @property
+    def loss(self) -> float:
+        return self.descent.point.loss
+
+
+@dataclass
+class Approach:
+    """Descends a problem of full rank, whose `basis` maps to the parameters as they were posed."""
+
+    problem: Problem
+    basis: Basis
+    tolerance: float
+    iterations: int = 0
+
+    def best(self, point: Point, model: Quadratic | None, others: list[Array]) -> Arrival | None:
+        """The lowest optimum from this point and from other starts. A tie goes to the first."""
+        best = self.arrive(point, model)
+        for beta in others:
+            start = self.problem.at(beta, Order.CURVATURE)
+            found = self.arrive(start, None) if start.valid else None
+            if found and (best is None or self._below(found.loss, best.loss)):
+                best = found
+        return best
+
+    def arrive(self, point: Point, model: Quadratic | None) -> Arrival | None:
+        """The optimum that a descent from this point leads to."""
+        descent = self._newton(self.problem, point, model, PATIENCE)
+        if descent.converged and not self._on_plateau(descent):
+            return Arrival(self.problem, self.basis, descent)
+        found = self._follow_ridge(descent.point.beta)
+        return found or (Arrival(self.problem, self.basis, descent) if descent.converged else None)
+
+    def _newton(
+        self, problem: Problem, point: Point, model: Quadratic | None, patience: int
+    ) -> Descent:
+        descent = newton(problem, point, model, self.tolerance, patience)
+        self.iterations += descent.iterations
+        return descent
+
+    def _on_plateau(self, descent: Descent) -> bool:
+        assert isinstance(descent.information, Cholesky)
+        census = self.problem.data.census
+        errors = np.linalg.norm(descent.information.root, axis=1)
+        return self.problem.size(errors) * np.sqrt(census.mass / census.rows) > PLATEAU
+
+    def _below(self, loss: float, other: float) -> bool:
+        return loss < other - LOSS_ROUNDING * (abs(other) + self.problem.data.census.mass)
+
+    def _follow_ridge(self, beta: Array) -> Arrival | None:
+        problem = self.problem
+        squares = problem.data.sum_squares(lambda rows: rows.design.gram(rows.weighed(1.0)))
+        metric = squares.diagonal()[np.concatenate(problem.parameters.columns)]
+        metric = np.fmax(metric, np.abs(problem.at(beta, Order.CURVATURE).curvature.diagonal()))
+        for ridge in RIDGES:
+            objective = Ridge(problem, ridge * metric, 0 * beta)
+            stage = newton(objective, objective.at(beta, Order.CURVATURE), None, RIDGE_TOLERANCE)
+            self.iterations += stage.iterations
+            beta, stride = stage.beta, stage.beta - beta
+            if ridge == RIDGES[0]:
+                continue
+            point = problem.at(beta, Order.CURVATURE)
+            if not point.valid:
+                return None
+            if found := self._limit(point, stride, np.sqrt(metric)):
+                return found
+            descent = self._newton(problem, point, None, PATIENCE // 2)
+            if descent.converged and not self._on_plateau(descent):
+                return Arrival(problem, self.basis, descent)
+        return None
+
+    def _limit(self, near: Point, stride: Array, lengths: Array) -> Arrival | None:
+        """The limit beyond a point of the ridge's path, if it is no worse than that point."""
+        problem = self.problem
+        probe = problem.at(near.beta + STRIDES * stride, Order.CURVATURE)
+        if not probe.valid or not np.isfinite(probe.curvature).all():
+            return None
+        null = _NullSpace.of(probe.curvature, lengths)
+        if null is None:
+            return None
+        along, constant = (
+            null.projected(probe.beta),
+            np.concatenate(problem.parameters.columns) == 0,
+        )
+        # Constants alone come first, since they give new rows the same limit as the fitted ones.
+        ways = null.projected(along * constant), along, null.projected(stride)
+        for origin, way in zip((0, 0, along), ways, strict=True):
+            held = origin + way * max(problem.likelihood.far / (problem.size(way) or np.inf), 2)
+            found = self._hold(held, null.rest(probe.beta), null.determined, near.loss + HOPELESS)
+            if found and not self._below(near.loss, found.loss):
+                return dataclasses.replace(found, limit=self._described(found, held, null))
+        return None
+
+    def _hold(self, held: Array, beta: Array, determined: Array, most: float) -> Arrival | None:
+        """The optimum in the determined parameters, with `held` added to the coefficients."""
+        parameters = self.problem.parameters
+        left = dataclasses.replace(parameters.only(determined), fixed=parameters.coefficients(held))
+        problem = self.problem.replace(parameters=left)
+        point = problem.at(beta[determined], Order.INFORMATION)
+        if not (point.valid and point.loss < most):
+            return None
+        descent = self._newton(problem, point, None, PATIENCE)
+        if not descent.converged:
+            return None
+        kept, transform = self.basis.kept.copy(), self.basis.transform
+        if transform is None:
+            kept[kept] = determined
+        return Arrival(
+            problem, Basis(kept, None if transform is None else transform[:, determined]), descent
+        )
+
+    def _described(self, found: Arrival, held: Array, null: "_NullSpace") -> Limit:
+        problem, basis, likelihood = self.problem, self.basis, self.problem.likelihood
+        forms = basis.original(null.basis)
+        sizes = Basis(basis.kept, None if basis.transform is None else np.abs(basis.transform))
+        free = (np.abs(forms) > NULL_ROUNDING * sizes.original(np.abs(null.basis))).any(axis=1)
+        far = np.where(free, basis.original(held), 0)
+        signs, beta = np.sign(far), held.copy()
+        beta[null.determined] += found.descent.beta
+        for j in np.flatnonzero(free):
+            # Its sign is open if the loss does not notice when this parameter alone turns round.
+            loss = problem.at(beta - TURN * far[j] * null.lever(forms[j]), Order.GRADIENT).loss
+            if not signs[j] or (np.isfinite(loss) and not self._below(found.loss, loss)):
+                signs[j] = np.nan
+        rows = problem.sum(beta, lambda r, eta: 1.0 * (likelihood.deviance(r.y, eta) < PERFECT))
+        return Limit(far / likelihood.far, signs, round(rows))
+
+
+@dataclass(frozen=True)
+class _NullSpace:
+    """The changes of the parameters that have no curvature."""
+
+    basis: Array  # a column for each parameter that is not determined, in which that one is 1
+    determined: Array  # marks parameters that, held at zero elsewhere, reach every finite fit
+    lengths: Array  # the parameters' scales
+
+    @staticmethod
+    def of(curvature: Array, lengths: Array) -> "_NullSpace | None":
+        values, vectors = np.linalg.eigh(curvature / lengths / lengths[:, None])
+        flat = vectors[:, np.abs(values) < FLAT]
+        if not flat.size:
+            return None
+        lost = np.sort(linalg.qr(flat.T, mode="r", pivoting=True)[1][: flat.shape[1]])
+        basis = np.linalg.solve(flat[lost].T, flat.T).T
+        basis[np.abs(basis) < NULL_ROUNDING] = 0
+        determined = np.ones(len(lengths), bool)
+        determined[lost] = False
+        return _NullSpace(basis / lengths[:, None] * lengths[lost], determined, lengths)
+
+    @cached_property
+    def _gram(self) -> Cholesky:
+        scaled = self.basis * self.lengths[:, None]
+        return Cholesky.of(scaled.T @ scaled)
+
+    def projected(self, beta: Array) -> Array:
+        """The nearest vector in this space."""
+        return self.basis @ self._gram.solve((beta * self.lengths**2) @ self.basis)
+
+    def rest(self, beta: Array) -> Array:
+        """The vector that differs only within this space, and has only determined parameters."""
+        return beta - self.basis @ beta[~self.determined]
+
+    def lever(self, form: Array) -> Array:
+        """The shortest vector in this space at which a linear form of its columns is 1."""
+        shares = self._gram.solve(form)
+        return self.basis @ shares / (form @ shares)
