@@ -19,27 +19,37 @@ class Clusters:
 
     names: tuple[str, ...]
     levels: tuple[pd.Index, ...]
-    keys: pd.Index | None = None  # of the combinations, if there are several columns
+    # For each column after the first: its combinations with those before it. Numbering these
+    # afresh at each column keeps the keys small, however many clusters there are.
+    keys: tuple[pd.Index, ...] = ()
 
     @property
     def count(self) -> int:
-        return len(self.levels[0] if self.keys is None else self.keys)
+        return len(self.keys[-1] if self.keys else self.levels[0])
 
     @staticmethod
     def of(data: Observations, names: Sequence[str]) -> "Clusters":
-        clusters = Clusters(tuple(names), tuple(_levels(data, name) for name in names))
-        if len(names) == 1:
-            return clusters
-        keys = np.concatenate(data.parts.sum(lambda rows: [pd.unique(clusters.codes(rows))]))
-        return Clusters(clusters.names, clusters.levels, pd.Index(pd.unique(keys)))
+        clusters = Clusters((names[0],), (_levels(data, names[0]),))
+        for name in names[1:]:
+            clusters = clusters._crossed(data, name, _levels(data, name))
+        return clusters
+
+    def _crossed(self, data: Observations, name: str, levels: pd.Index) -> "Clusters":
+        found = data.parts.sum(lambda rows: [pd.unique(_key(self.codes(rows), rows, name, levels))])
+        keys = pd.Index(pd.unique(np.concatenate(found)))
+        return Clusters((*self.names, name), (*self.levels, levels), (*self.keys, keys))
 
     def codes(self, rows: Rows) -> Array:
         """Each row's cluster."""
-        key = np.zeros(len(rows), np.int64)
-        for name, levels in zip(self.names, self.levels, strict=True):
-            labels = _labels(rows, name)
-            key = key * len(levels) + levels.get_indexer(_index(labels.levels)).take(labels.codes)
-        return key if self.keys is None else self.keys.get_indexer(key)
+        codes = _key(0, rows, self.names[0], self.levels[0])
+        for name, levels, keys in zip(self.names[1:], self.levels[1:], self.keys, strict=True):
+            codes = keys.get_indexer(_key(codes, rows, name, levels))
+        return codes
+
+
+def _key(earlier: Array | int, rows: Rows, name: str, levels: pd.Index) -> Array:
+    labels = _labels(rows, name)
+    return earlier * len(levels) + levels.get_indexer(_index(labels.levels)).take(labels.codes)
 
 
 def _labels(rows: Rows, name: str) -> Labels:

@@ -1,5 +1,6 @@
 """Model-based, robust and clustered covariances, from per-row scores and the design's sums."""
 
+import functools
 import itertools
 import math
 from collections.abc import Sequence
@@ -15,7 +16,7 @@ from linkfit.inference.leverage import SATURATED, Leverage
 from linkfit.model.covariance import Covariance
 from linkfit.model.result import Training
 from linkfit.model.roles import cluster_columns
-from linkfit.solve.solution import Solution
+from linkfit.solve.solution import Estimate, Solution
 
 KINDS = "model", "HC0", "HC1", "HC2", "HC3"
 _RULES = {"HC1": "n / (n - p)", "HC2": "1 / (1 - h)", "HC3": "1 / (1 - h)^2"}
@@ -95,8 +96,7 @@ def _sandwich(solution: Solution, meat: Array, undefined: Array, **facts: Any) -
 
 def _robust_meat(solution: Solution, kind: str) -> tuple[Array, Array]:
     """The sum of squared scores, and the coefficients that a row of leverage 1 decides."""
-    parameters, estimate = solution.problem.parameters, solution.estimate
-    power = {"HC2": 1, "HC3": 2}.get(kind)
+    estimate, power = solution.estimate, {"HC2": 1, "HC3": 2}.get(kind)
     leverage = Leverage(solution) if power else None
 
     def block(rows: Rows) -> tuple[Array, Array | None]:
@@ -110,8 +110,7 @@ def _robust_meat(solution: Solution, kind: str) -> tuple[Array, Array]:
             saturated = room < SATURATED
             counts = np.where(saturated, 0, counts / room**power)
             pull = leverage.pull(rows, saturated) if saturated.any() else None
-        pairs = itertools.combinations_with_replacement(range(len(own)), 2)
-        return parameters.gram(rows, {(k, m): counts * own[k] * own[m] for k, m in pairs}), pull
+        return _products(estimate, rows, own, counts), pull
 
     meat, pull = solution.problem.data.sum_squares(block)
     if kind == "HC1":
@@ -156,20 +155,43 @@ def cluster_products(solution: Solution, data: Observations, clusters: Clusters)
     """The sum over clusters of the outer product of each one's total score."""
     parameters, estimate = solution.problem.parameters, solution.estimate
     batch = max(GROUP_CELLS // (parameters.width * len(parameters.columns)), 1)
-    meat = np.zeros((len(parameters),) * 2)
-    for first in range(0, clusters.count, batch):
-        count = min(batch, clusters.count - first)
+    meat, count = np.zeros((len(parameters),) * 2), clusters.count
+    coded = data.parts.map(lambda rows: (rows, clusters.codes(rows)))
+    if count > batch:
+        # Crossed clusters are often single rows, whose products need no totals.
+        shared = coded.sum(lambda part: np.bincount(part[1], minlength=clusters.count)) > 1
+        lone = Observations(coded.map(lambda part: part[0].take(np.flatnonzero(~shared[part[1]]))))
+        meat += lone.sum_squares(lambda rows: _lone_products(estimate, rows))
+        count, numbers = int(shared.sum()), np.where(shared, np.cumsum(shared) - 1, -1)
+        coded = coded.map(lambda part: (part[0], numbers[part[1]]))
 
-        def totals(rows: Rows, first: int = first, count: int = count) -> Array:
-            groups = clusters.codes(rows) - first
-            if count < clusters.count:
-                inside = np.flatnonzero((groups >= 0) & (groups < count))
-                rows, groups = rows.take(inside), groups[inside]
-            own = rows.each(lambda block: np.array(estimate.scores(block)))
-            own = own if rows.frequency is None else own * rows.frequency
-            sums = (rows.design.grouped(v, groups, count) for v in own)
-            return np.hstack([s[:, c] for s, c in zip(sums, parameters.columns, strict=True)])
+    def totals(first: int, size: int, part: tuple[Rows, Array]) -> Array:
+        rows, groups = part[0], part[1] - first
+        if size < clusters.count:
+            inside = np.flatnonzero((groups >= 0) & (groups < size))
+            rows, groups = rows.take(inside), groups[inside]
+        own = rows.each(lambda block: _total_scores(estimate, block))
+        sums = (rows.design.grouped(v, groups, size) for v in own)
+        return np.hstack([s[:, c] for s, c in zip(sums, parameters.columns, strict=True)])
 
-        summed = data.parts.sum(totals)
+    for first in range(0, count, batch):
+        summed = coded.sum(functools.partial(totals, first, min(batch, count - first)))
         meat += summed.T @ summed
     return meat
+
+
+def _total_scores(estimate: Estimate, rows: Rows) -> Array:
+    """The copies of a repeated row are all in its cluster."""
+    scores = np.array(estimate.scores(rows))
+    return scores if rows.frequency is None else scores * rows.frequency
+
+
+def _lone_products(estimate: Estimate, rows: Rows) -> Array:
+    return _products(estimate, rows, _total_scores(estimate, rows), 1.0)
+
+
+def _products(estimate: Estimate, rows: Rows, scores: Any, counts: Any) -> Array:
+    """The sum of each row's outer product of its scores, `counts` times over."""
+    pairs = itertools.combinations_with_replacement(range(len(scores)), 2)
+    weights = {(k, m): counts * scores[k] * scores[m] for k, m in pairs}
+    return estimate.parameters.gram(rows, weights)

@@ -2,19 +2,18 @@
 
 import dataclasses
 import itertools
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from linkfit.data.quantiles import quantiles
-from linkfit.data.table import Array, Labels, Table
+from linkfit.data.table import Array
 from linkfit.design.encode import encode
 from linkfit.design.rows import Observations, Rows
 from linkfit.errors import InputError, choose, unknown
 from linkfit.formula.evaluate import numbers
-from linkfit.formula.levels import in_order
 from linkfit.formula.tree import Expression, Name
 from linkfit.formula.variables import Factor
 from linkfit.inference import averages
@@ -22,14 +21,14 @@ from linkfit.inference.averages import Query, Scene, Sums
 from linkfit.inference.causes import Cause, causes, find, pinned
 from linkfit.inference.delta import Delta, mean_table
 from linkfit.inference.grid import grid_means
+from linkfit.inference.grouping import MISSING, Grouping, Key
+from linkfit.inference.shifts import Shifts
 from linkfit.inference.wald import critical, wald_table
 from linkfit.model.model import Coding, Model
 from linkfit.model.result import Result
 from linkfit.model.roles import Roles
 
-FEW_EVALUATIONS = 1 << 17  # rows times levels, up to which every level is visited
 DECILES = np.arange(1, 10) / 10
-MAX_GROUPS = 1000  # of `by`; more is surely a continuous column
 
 
 class Average(NamedTuple):
@@ -54,13 +53,14 @@ def effects(
         raise InputError("This model has no variable whose effect could be given.")
 
     def table(found: Sequence[Average]) -> pd.DataFrame:
-        names, estimates, errors = [], [], []
+        names: list[str] = []
+        parts = []
         for cause, average in zip(wanted, found, strict=True):
             own, (values, jacobian) = _contrasts(cause, average, ratio, delta)
-            estimate, se = delta(values, jacobian, cause.terms)
-            names, estimates, errors = names + own, [*estimates, estimate], [*errors, se]
+            names += own
+            parts.append(delta(values, jacobian, cause.terms))
         index = delta.by_outcome(pd.Index(names, name="term"))
-        estimate, se = np.concatenate(estimates), np.concatenate(errors)
+        estimate, se = np.concatenate(parts, axis=1)
         return wald_table(index, estimate, se, result.covariance.df, level, ratio)
 
     continuous = averages.OneMore if ratio else averages.Derivative
@@ -186,10 +186,11 @@ def _tabulated(
     if both := [name for name in groups if name in (at or ())]:
         raise InputError(f"{both[0]!r} is in both by= and at=. Leave it out of one.")
     grouped, tables = training.with_columns(training.data, training.source, groups), {}
+    grouping = Grouping.of(groups, grouped.parts.map(lambda rows: rows.table))
+    queries = [_query(model, cause, continuous) for cause in wanted]
     for key, held in settings.items():
         data = grouped.map(lambda rows, h=held: _held(model, rows, h)) if held else grouped  # type: ignore[misc]
-        queries = _queries(model, data, wanted, continuous)
-        for group, found in _averages(model, data, queries, groups).items():
+        for group, found in _averages(model, data, queries, grouping).items():
             tables[key + group] = table(found)
     return _joined(tables, names + groups)
 
@@ -205,36 +206,16 @@ def _held(model: Model, rows: Rows, held: Mapping[Expression, Any]) -> Rows:
     )
 
 
-def _queries(
-    model: Model, data: Observations, wanted: Sequence[Cause], continuous: Callable[[Cause], Query]
-) -> list[Query]:
-    lone = {c: averages.lone_variable(model, c) for c in wanted}
-    shifting = {
-        c
-        for c, variable in lone.items()
-        if isinstance(variable, Factor) and c.levels == variable.levels
-    }
-    etas = None
-    work = data.census.rows * sum(len(cause.levels) for cause in shifting)
-    if work > FEW_EVALUATIONS and len(averages.vectors_of(model)) == 1:
-        ends = data.sum(lambda rows: _ends(Scene(model, rows).products))
-        etas = min(ends), max(ends)
-
-    def query(cause: Cause) -> Query:
-        if cause in shifting:
-            return averages.Shifts.of(model, cause, etas)
-        return averages.EachLevel(cause) if cause.levels else continuous(cause)
-
-    return list(map(query, wanted))
-
-
-def _ends(values: Array) -> list[float]:
-    return [values.min(), values.max()] if values.size else []
+def _query(model: Model, cause: Cause, continuous: Callable[[Cause], Query]) -> Query:
+    variable = averages.lone_variable(model, cause)
+    if isinstance(variable, Factor) and cause.levels == variable.levels:
+        return Shifts.of(model, cause)
+    return averages.EachLevel(cause) if cause.levels else continuous(cause)
 
 
 def _averages(
-    model: Model, data: Observations, queries: Sequence[Query], by: Sequence[str]
-) -> dict[tuple[Hashable, ...], list[Average]]:
+    model: Model, data: Observations, queries: Sequence[Query], by: Grouping
+) -> dict[Key, list[Average]]:
     """One pass gives every query's average in every group."""
 
     def block(rows: Rows) -> tuple[float, tuple[Sums, ...]]:
@@ -247,36 +228,22 @@ def _averages(
         return Average(values / count, flat / count)
 
     totals = data.parts.sum(
-        lambda rows: {key: Observations.of(own).sum(block) for key, own in _groups(rows, by)}
+        lambda rows: {key: Observations.of(own).sum(block) for key, own in _groups(rows, by.axes)}
     )
-    if not totals:
-        raise InputError(f"No row has a value of {by[0]!r}. Group by another column.")
-    orders = data.parts.sum(lambda rows: [[_order(rows.source, name) for name in by]])[0]
     return {
         key: [average(q, s, totals[key][0]) for q, s in zip(queries, totals[key][1], strict=True)]
-        for key in _in_order(list(totals), orders)
+        for key in by.in_order(totals)
     }
 
 
-def _order(table: Table, name: str) -> Sequence[Hashable]:
-    column = table[name]
-    return column.levels if isinstance(column, Labels) and column.kind == "category" else ()
-
-
-def _in_order(keys: list[tuple[Hashable, ...]], declared: Sequence[Any]) -> list[Any]:
-    orders = [[*own, *in_order([*{key[j] for key in keys}])] for j, own in enumerate(declared)]
-    return sorted(keys, key=lambda key: [o.index(x) for o, x in zip(orders, key, strict=True)])
-
-
-def _groups(rows: Rows, by: Sequence[str]) -> Iterator[tuple[tuple[Hashable, ...], Rows]]:
-    """The rows of each combination of levels. A row with a missing level is in none."""
-    if not by:
+def _groups(rows: Rows, axes: Sequence[Any]) -> Iterator[tuple[Key, Rows]]:
+    """The rows of each combination of levels."""
+    if not axes:
         yield from [((), rows)] if len(rows) else ()
         return
-    labels = rows.source[by[0]].labels.take(rows.position)
-    codes = np.unique(labels.codes[labels.codes >= 0])
-    if len(codes) > MAX_GROUPS:
-        raise InputError(f"by={by[0]!r} has over {MAX_GROUPS} values. Group them into bands first.")
-    for code in codes:
-        for key, own in _groups(rows.take(np.flatnonzero(labels.codes == code)), by[1:]):
-            yield (labels.levels[code], *key), own
+    labels = axes[0].labels(rows.table)
+    levels, order = (*labels.levels, MISSING), np.argsort(labels.codes, kind="stable")
+    codes, starts = np.unique(labels.codes[order], return_index=True)
+    for code, members in zip(codes, np.split(order, starts[1:]), strict=False):
+        for key, own in _groups(rows.take(members), axes[1:]):
+            yield (levels[code], *key), own

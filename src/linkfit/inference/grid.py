@@ -1,5 +1,6 @@
 """Estimated marginal means (Searle, Speed and Milliken, 1980), term by term, with no full grid."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -41,8 +42,9 @@ def grid_means(
 
     def averaged(term: int, level: Any) -> Array:
         own = [axis for axis in axes if term in axis.terms]
-        codes = np.indices([len(axis.levels) for axis in own]).reshape(len(own), -1) if own else ()
-        count = len(codes[0]) if own else 1
+        shape = [len(axis.levels) for axis in own]
+        count = math.prod(shape)
+        codes = np.indices(shape).reshape(len(own), count)
         values = {axis.expression: axis.column(c) for axis, c in zip(own, codes, strict=True)}
         table = pinned(Table(count, {}), centre | values | {cause.expression: level})
         parts = strands(layout, table, terms=[term])

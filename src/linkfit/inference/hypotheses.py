@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -79,7 +80,7 @@ def zero_statistic(result: Result, places: Array) -> float:
 
 @np.errstate(all="ignore")
 def wald_test(result: Result, hypothesis: str | Sequence[str], level: float) -> WaldTest:
-    texts = list(hypothesis) if isinstance(hypothesis, list | tuple) else [hypothesis]
+    texts: list[Any] = list(hypothesis) if isinstance(hypothesis, list | tuple) else [hypothesis]
     if not texts or not all(isinstance(text, str) for text in texts):
         raise InputError("test takes restrictions as text, such as 'x1 = x2, x3 = 0'.")
     names, covariance = result.structure.names, result.covariance

@@ -26,6 +26,7 @@ from linkfit.model.roles import Roles, column_for
 
 # x'Vx has lost too many digits if it is under this share of the size of its terms.
 CANCELLED = 1e-7
+_INSIDE = 1e-9  # the share of the way back that keeps eta off the end of its domain
 _REFINEMENTS = 3  # of the most likely way to reach a prediction limit
 
 
@@ -82,9 +83,8 @@ def _predictor_covariance(result: Result, table: Table, roles: Roles, eta: Array
     """Each row's covariance of its linear predictors, with the rows along the last axis."""
     structure, covariance = result.structure, result.covariance
     parameters, count = structure.parameters, len(eta)
-    roots = np.zeros((count * parameters.width, covariance.root.shape[1]))
-    roots[parameters.places] = covariance.root
-    roots = roots.reshape(count, parameters.width, -1)
+    roots = np.zeros((count, parameters.width, covariance.root.shape[1]))
+    roots[np.divmod(parameters.places, parameters.width)] = covariance.root
     signed = roots if covariance.signs is None else roots * covariance.signs
     pairs = list(itertools.combinations_with_replacement(range(count), 2))
     inner = {(k, m): (roots[k] @ signed[m].T + roots[m] @ signed[k].T) / 2 for k, m in pairs}
@@ -220,11 +220,6 @@ def _limit(likelihood: Likelihood, eta: Array, variance: Array, spread: Array, z
         share = np.where(valid, np.sqrt(scatter) / total, share)
         moved = np.where(valid, eta + z * pull / total, moved)
         if likelihood.bounded:
-            moved[0] = np.clip(
-                moved[0],
-                *(
-                    end + (eta[0] - end) * 1e-9 if np.isfinite(end) else end
-                    for end in likelihood.domain
-                ),
-            )
+            ends = np.clip(moved[0], *likelihood.domain)
+            moved[0] = ends + (eta[0] - ends) * _INSIDE
     return likelihood.quantile(special.ndtr(z * share), list(moved), spread)

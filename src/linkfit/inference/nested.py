@@ -100,7 +100,7 @@ def _same_rows(small: Result, large: Result) -> bool:
     def differences(pair: tuple[Rows, Rows]) -> int:
         a, b = ((rows.y, rows.weighed(1.0)) for rows in pair)
         kept = [np.arange(rows.source.rows)[rows.position] for rows in pair]
-        moved = pair[0].source.rows == pair[1].source.rows and not np.array_equal(*kept)
+        moved = pair[0].source.rows == pair[1].source.rows and not np.array_equal(kept[0], kept[1])
         return int(moved or not all(map(np.array_equal, a, b)))
 
     a, b = (result.rows("lf.anova").data.parts for result in (small, large))

@@ -36,9 +36,10 @@ def confint(
             "Use method='wald', or fit with cov='model' and no cluster."
         )
     restricted, z = Restricted(result, "A profile"), critical(level, math.inf)
-    limits = [_limits(result, restricted, j, z) for j in table.index.get_indexer(wanted)]
+    places = table.index.get_indexer(wanted)
+    limits = [_limits(result, restricted, j, z) for j in places]
     found = pd.DataFrame(limits, wanted, table.columns, float)
-    solved = restricted.estimable[table.index.get_indexer(wanted)] & (result.dispersion >= 0)
+    solved = restricted.estimable[places] & (result.dispersion >= 0)
     if failed := list(found.index[found.isna().any(axis=1) & solved]):
         warn(f"The profile of {listing(failed)} could not be followed to a limit, which is NaN.")
     return found

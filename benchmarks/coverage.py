@@ -1,0 +1,82 @@
+"""A seeded simulation of how often 95% intervals cover what they are meant to."""
+
+import argparse
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+import linkfit as lf
+
+ROWS, CLUSTERS, NEW_ROWS, SLOPE = 200, 50, 20, 0.5
+MODELS = {
+    "gaussian": {},
+    "binomial": {},
+    "poisson": {},
+    "negative_binomial": {},
+    "gamma": {},
+    "tweedie": {"power": 1.5},
+}
+
+
+def mean(family, data, shift=0.0):
+    eta = 0.3 + SLOPE * data["x"] + 0.4 * data["treated"] + shift
+    return {"gaussian": lambda x: x, "binomial": special.expit}.get(family, np.exp)(eta)
+
+
+def draw(rng, family, mu):
+    if family == "gaussian":
+        return rng.normal(mu)
+    if family == "binomial":
+        return rng.binomial(1, mu)
+    if family == "negative_binomial":
+        return rng.negative_binomial(2, 2 / (2 + mu))
+    if family == "gamma":
+        return rng.gamma(4, mu / 4)
+    if family == "tweedie":  # power 1.5 and dispersion 1
+        return rng.gamma(rng.poisson(2 * np.sqrt(mu)), np.sqrt(mu) / 2)
+    return rng.poisson(mu)
+
+
+def sample(rng, family, rows):
+    data = pd.DataFrame({"x": rng.uniform(-2, 2, rows), "treated": rng.integers(0, 2, rows)})
+    return data.assign(y=draw(rng, family, mean(family, data).to_numpy()))
+
+
+def covers(limits, truth):
+    return np.mean((limits["lower"] <= truth) & (truth <= limits["upper"]))
+
+
+def trial(rng, family):
+    """Whether each kind of interval covers its target in one sample."""
+    data, new = sample(rng, family, ROWS), sample(rng, family, NEW_ROWS)
+    options = {"family": family, **MODELS[family]}
+    fit = lf.glm("y ~ x + treated", data, **options)
+    untreated, treated = (mean(family, data.assign(treated=t)).mean() for t in (0, 1))
+    # Each row twice over: the closest dependence that a cluster can have.
+    twice = pd.concat([data.assign(cluster=np.arange(ROWS) % CLUSTERS)] * 2)
+    clustered = lf.glm("y ~ x + treated", twice, cluster="cluster", **options)
+    return {
+        "Wald": covers(fit.confint().loc["x"], SLOPE),
+        "profile": covers(fit.confint(method="profile", names="x"), SLOPE),
+        "clustered": covers(clustered.confint().loc["x"], SLOPE),
+        "mean": covers(fit.interval(new), mean(family, new)),
+        "prediction": covers(fit.interval(new, "prediction"), new["y"]),
+        "difference": covers(fit.effects(variables="treated"), treated - untreated),
+    }
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--samples", type=int, default=1000)
+    parser.add_argument("families", nargs="*", default=list(MODELS))
+    arguments = parser.parse_args()
+    table = {}
+    for family in arguments.families:
+        rng = np.random.default_rng(list(MODELS).index(family))
+        table[family] = pd.DataFrame(trial(rng, family) for _ in range(arguments.samples)).mean()
+    print((100 * pd.DataFrame(table).T).round(1))
+
+
+if __name__ == "__main__":
+    main()
