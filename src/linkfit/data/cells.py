@@ -1,12 +1,15 @@
 """Columns of text become numbers, booleans or labels; labels that look like numbers are refused."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from linkfit.data.faults import Faults, Inspection
+from linkfit.data.parts import InMemory, Parts
+from linkfit.data.table import Labels
 from linkfit.errors import InputError, plural
 
 # Missing in any column.
@@ -67,6 +70,30 @@ def typed(cells: pa.ChunkedArray, decimal: str | None, missing: Sequence[str] | 
     return column
 
 
+def with_numbers(
+    tables: Callable[[], Iterator[pa.Table]],
+    decimal: str | None,
+    missing: Sequence[str] | None,
+    text: Collection[str],
+) -> Iterator[pa.Table]:
+    """Tables of text, with numbers in each column that has them throughout and loses no digit."""
+    kinds: dict[int, pa.DataType] = {}
+    for table in tables():
+        for at, (name, column) in enumerate(zip(table.column_names, table.columns, strict=True)):
+            if (known := kinds.get(at, pa.int64())) == pa.string():
+                continue
+            codes = pc.match_substring_regex(column, rf"^\s*(0[\dxX]|\d{{{LONGEST_INTEGER + 1}}})")
+            plain = name not in text and not pc.any(codes).as_py()
+            numbers = _numbers(column, decimal, missing, [known, pa.float64()]) if plain else None
+            kinds[at] = pa.string() if numbers is None else numbers.type
+    for table in tables():
+        columns = [
+            column if kinds[at] == pa.string() else _numbers(column, decimal, missing, [kinds[at]])
+            for at, column in enumerate(table.columns)
+        ]
+        yield pa.table(columns, table.column_names)
+
+
 def labels(cells: pa.ChunkedArray) -> pa.DictionaryArray:
     """The column as codes into its distinct values, without the spaces around them."""
     column = cells.dictionary_encode().combine_chunks()
@@ -84,11 +111,21 @@ def refuse_mistyped_numbers(name: str, levels: Sequence[object], codes: np.ndarr
     `codes` index `levels` by row, and are negative where the value is missing. Whole numbers, or
     a few short decimals, with nothing else among them were made text on purpose, and pass.
     """
-    texts = [str(level).strip() for level in levels]
-    numeric = np.array([looks_numeric(text) for text in texts], bool)
-    if not numeric.any():
+    refuse_mistyped_parts(name, InMemory(Labels(codes, tuple(levels))))
+
+
+def refuse_mistyped_parts(name: str, parts: Parts[Labels]) -> None:
+    """The same for a column in parts, which is judged as a whole."""
+
+    def tally(part: Labels) -> dict[object, int]:
+        counts = np.bincount(part.codes[part.codes >= 0], minlength=len(part.levels))
+        return dict(zip(part.levels, counts.tolist(), strict=True))
+
+    if not parts.sum(lambda part: any(looks_numeric(str(x).strip()) for x in part.levels)):
         return
-    counts = np.bincount(codes[codes >= 0], minlength=len(texts))
+    tallies = parts.sum(tally)
+    texts, counts = [str(level).strip() for level in tallies], np.array([*tallies.values()])
+    numeric = np.array([looks_numeric(text) for text in texts], bool)
     present = [text for text, count in zip(texts, counts, strict=True) if count]
     mostly = 2 * counts[numeric].sum() > counts.sum() or numeric.sum() > max(
         FEW_LEVELS, len(texts) / 2
@@ -96,10 +133,18 @@ def refuse_mistyped_numbers(name: str, levels: Sequence[object], codes: np.ndarr
     if not mostly or _are_plain_codes(present):
         return
     at_fault, cause = _fault(texts, numeric, counts)
-    rows = np.flatnonzero(np.isin(codes, np.flatnonzero(at_fault)))
+    culprits = {level for level, bad in zip(tallies, at_fault, strict=True) if bad}
+
+    def locate(part: Labels) -> Faults:
+        inspection = Inspection(len(part))
+        bad = np.array([level in culprits for level in part.levels] + [False])
+        inspection.flag(bad[part.codes], part, name, cause)
+        return inspection.faults
+
+    fault = parts.sum(locate).found[name, cause]
     raise InputError(
-        f"Column {name!r} looks like numbers, but {texts[codes[rows[0]]]!r} in row {rows[0] + 1} "
-        f"({plural(len(rows), 'such row')} in all) {cause}. "
+        f"Column {name!r} looks like numbers, but {str(fault.value).strip()!r} in row "
+        f"{fault.first + 1} ({plural(fault.count, 'such row')} in all) {cause}. "
         f"If the values are labels, write C({name if name.isidentifier() else f'`{name}`'})."
     )
 

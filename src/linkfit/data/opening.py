@@ -1,7 +1,8 @@
 """Chooses the source for whatever was passed as data."""
 
 import os
-from collections.abc import Mapping, Sequence
+import sys
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,10 @@ import pandas as pd
 
 from linkfit.data.columns import library
 from linkfit.data.files import File
+from linkfit.data.filesets import FileSet, files_at
+from linkfit.data.queries import DaskQuery, DuckQuery, PolarsQuery
 from linkfit.data.source import Array2D, Frame, SmallFile, Source
+from linkfit.data.store import budget
 from linkfit.errors import InputError
 
 
@@ -19,17 +23,46 @@ def open_source(data: Any) -> Source:
         return data
     if isinstance(data, pd.DataFrame | Mapping):
         return Frame(data)
-    if isinstance(data, str | os.PathLike | File):
-        return SmallFile(data if isinstance(data, File) else File(data))
-    if (library(data), type(data).__name__) in _TABLES:
+    if isinstance(data, _PATH) or _are_paths(data):
+        return _open_files([data] if isinstance(data, _PATH) else data)
+    kind = library(data).lstrip("_"), type(data).__name__
+    if kind in _TABLES:
         return Frame(data)
+    if kind in _QUERIES:
+        return _QUERIES[kind](data)
     raise InputError(
         f"The data cannot be a {type(data).__name__}. Pass a pandas, Polars or Arrow table, a dict "
-        "of columns or a file's path; for a matrix, use glm_xy."
+        "of columns, files, or a lazy frame of Polars, DuckDB or Dask; for a matrix, use glm_xy."
     )
 
 
+def _are_paths(data: Any) -> bool:
+    return isinstance(data, list | tuple) and bool(data) and all(isinstance(p, _PATH) for p in data)
+
+
+def _open_files(paths: Sequence[Any]) -> Source:
+    files = [f for path in paths for f in files_at(path if isinstance(path, File) else File(path))]
+    return SmallFile(files[0]) if len(files) == 1 and files[0].size <= budget() else FileSet(files)
+
+
+def _open_dask(frame: Any) -> Source:
+    """On the cluster if there is a client, which there cannot be before its module is imported."""
+    try:
+        client = sys.modules["distributed"].default_client()
+    except (KeyError, ValueError):
+        return DaskQuery(frame)
+    from linkfit.data.cluster import ClusterFrame
+
+    return ClusterFrame(frame, client)
+
+
+_PATH = str, os.PathLike, File
 _TABLES = {("polars", "DataFrame"), ("pyarrow", "Table"), ("pyarrow", "RecordBatch")}
+_QUERIES: dict[tuple[str, str], Callable[[Any], Source]] = {
+    ("polars", "LazyFrame"): PolarsQuery,
+    ("duckdb", "DuckDBPyRelation"): DuckQuery,
+    ("dask", "DataFrame"): _open_dask,
+}
 
 
 def open_matrix(data: Any, names: Sequence[str] | None = None) -> Source:

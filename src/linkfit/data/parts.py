@@ -42,8 +42,17 @@ class Parts(ABC, Generic[T]):
         """The one part that holds all rows. Data that is not in memory is never collected."""
         raise InputError(
             f"{purpose} needs all the rows in memory, and this data is streamed. "
-            "Use a sample that fits in memory, or predict() on the source."
+            "Use predict() on the source, or fit a table that is in memory. Files and local "
+            "queries are read into memory if LINKFIT_MEMORY (such as 8GB) leaves room for them."
         )
+
+
+def unpicklable() -> InputError:
+    """The refusal to pickle rows that are not in memory."""
+    return InputError(
+        "A fit to streamed data cannot be pickled, since that would collect its rows. "
+        "Keep the model with fit.save(path)."
+    )
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import sys
 import time
-from collections.abc import Iterable, Iterator, Sized
+from collections.abc import Iterable, Iterator, Sequence, Sized
 from typing import Any, Self, TypeVar
 
 T = TypeVar("T")
@@ -14,9 +14,11 @@ PATIENCE = 1.5
 class Progress:
     """Counts finished steps, out of `total` if that is known. Use it in a `with` block."""
 
-    def __init__(self, label: str, total: int | None = None, unit: str = "step") -> None:
-        self._options = {"desc": label, "total": total, "unit": unit}
-        self._due = time.monotonic() + PATIENCE
+    def __init__(
+        self, label: str, total: int | None = None, unit: str = "step", waited: float = 0.0
+    ) -> None:
+        self._options = {"desc": label, "total": total, "unit": unit, "unit_scale": unit == "row"}
+        self._due = time.monotonic() + PATIENCE - waited
         self._done = 0
         self._bar: Any = None
 
@@ -48,6 +50,25 @@ def tracked(
         for item in items:
             yield item
             progress.advance()
+
+
+class Passes:
+    """Numbers passes over the same data. Those that follow each other closely are one wait."""
+
+    def __init__(self) -> None:
+        self._count, self._began, self._ended = 0, 0.0, -PATIENCE
+
+    def over(self, parts: Sequence[T]) -> Iterator[T]:
+        """Yield the parts of one pass."""
+        now = time.monotonic()
+        if now - self._ended >= PATIENCE:
+            self._count, self._began = 0, now
+        self._count += 1
+        with Progress(f"Pass {self._count}", len(parts), "part", now - self._began) as progress:
+            for part in parts:
+                yield part
+                progress.advance()
+        self._ended = time.monotonic()
 
 
 def _watched() -> bool:

@@ -3,7 +3,7 @@
 import os
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -32,13 +32,25 @@ class Source(ABC):
 
     def read(self, names: Sequence[str]) -> Parts[Table]:
         """These columns, each of which must be there exactly once."""
+        return self._read(self.checked(names))
+
+    def checked(self, names: Sequence[str]) -> list[str]:
+        """The distinct names, once it is sure that each is that of one column."""
         counts = Counter(self.names)
         for name in names:
             if name not in counts:
                 raise unknown("column", name, self.names)
             if counts[name] > 1:
                 raise InputError(f"{counts[name]} columns are named {name!r}. Rename all but one.")
-        return self._read(list(dict.fromkeys(names)))
+        return list(dict.fromkeys(names))
+
+    def batches(self, names: Sequence[str]) -> Iterator[Table]:
+        """These columns in row order, for one use: nothing is stored, and types may differ."""
+        yield self.read(names).whole("This")
+
+    def afresh(self) -> "Source":
+        """The source for another fit, whose rows need not line up with this one's."""
+        return self
 
     def with_arrays(self, arrays: Mapping[str, Any]) -> "Source":
         """The source with more columns, which are matched to its rows by position."""
@@ -203,6 +215,17 @@ class Extended(Source):
         for name, column in columns.items():
             _require_length(name, column, table.rows)
         return InMemory(table.with_columns(columns))
+
+    def batches(self, names: Sequence[str]) -> Iterator[Table]:
+        own, start = self._columns.keys() | self._scalars.keys(), 0
+        for table in self._base.batches([name for name in names if name not in own]):
+            rows = slice(start, start := start + table.rows)
+            if all(len(column) >= start for column in self._columns.values()):
+                columns = {name: column.take(rows) for name, column in self._columns.items()}
+                scalars = {n: constant(v, table.rows) for n, v in self._scalars.items()}
+                yield table.with_columns(columns | scalars)
+        for name, column in self._columns.items():
+            _require_length(name, column, start)
 
     def verify(self) -> None:
         self._base.verify()

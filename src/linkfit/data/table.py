@@ -1,7 +1,7 @@
 """Columns of numbers or labels, and the table that holds them."""
 
 import dataclasses
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, TypeAlias
@@ -81,6 +81,14 @@ class Labels:
 
     def __len__(self) -> int:
         return len(self.codes)
+
+
+def in_order(levels: Sequence[Any]) -> list[Hashable]:
+    """Levels sorted, with numbers before text where a column mixes them."""
+    try:
+        return sorted(levels)
+    except TypeError:
+        return sorted(levels, key=lambda level: (isinstance(level, str), level))
 
 
 Column: TypeAlias = Numbers | Labels

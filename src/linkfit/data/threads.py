@@ -1,6 +1,7 @@
 """Map and reduce over row blocks on threads, with the same bits for any number of threads."""
 
 import contextlib
+import contextvars
 import functools
 import itertools
 import operator
@@ -21,6 +22,7 @@ R = TypeVar("R")
 BLOCK_ROWS = 1 << 16
 # Blocks are grouped into at most this many tasks, whatever the number of threads.
 TASKS = 64
+_ALONE = contextvars.ContextVar("alone", default=False)
 
 
 def add(a: Any, b: Any) -> Any:
@@ -37,6 +39,8 @@ def add(a: Any, b: Any) -> Any:
 
 def thread_count() -> int:
     """The threads to use. Pools such as joblib's share out cores through OMP_NUM_THREADS."""
+    if _ALONE.get():
+        return 1
     for name in ("LINKFIT_THREADS", "OMP_NUM_THREADS"):
         if os.environ.get(name, "").isdecimal():
             return max(1, int(os.environ[name]))
@@ -82,6 +86,18 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=serial_blas.after_fork)
 
 
+@contextlib.contextmanager
+def one_thread() -> Iterator[None]:
+    """Keep work on the calling thread, for a caller that is one of a pool's own."""
+    _settle_allocator()
+    token = _ALONE.set(True)
+    try:
+        with serial_blas:
+            yield
+    finally:
+        _ALONE.reset(token)
+
+
 @functools.cache
 def _settle_allocator() -> None:
     # Until it has freed one large array, glibc hands each block's temporaries back to the
@@ -93,7 +109,7 @@ def in_order(work: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
     """Yield `work(item)` for each item in order, computed a few ahead on threads."""
     threads = min(thread_count(), len(items))
     quiet = np.errstate(all="ignore")(work)
-    if len(items) <= 1:
+    if len(items) <= 1 or _ALONE.get():
         yield from map(quiet, items)
         return
     _settle_allocator()

@@ -1,7 +1,7 @@
 """The rows that a model is fitted to, and sums over them."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
@@ -12,8 +12,12 @@ from linkfit.data.parts import InMemory, Parts, spread
 from linkfit.data.table import Array, Selection, Table
 from linkfit.data.threads import fill_blocks, sum_blocks
 from linkfit.design.base import Design, Effort
+from linkfit.design.matrix import Dense
 
 R = TypeVar("R")
+
+# A sample of up to this many cells (16 MB) is brought to one place: its passes then cost no trips.
+GATHERED_CELLS = 1 << 21
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,11 +113,12 @@ class Observations:
     parts: Parts[Rows]
 
     @cached_property
-    def _survey(self) -> tuple[Census, list[Effort], list[Array]]:
-        def survey(rows: Rows) -> tuple[Census, list[Effort], list[Array]]:
+    def _survey(self) -> tuple[Census, list[tuple[int, Effort]], list[Array]]:
+        def survey(rows: Rows) -> tuple[Census, list[tuple[int, Effort]], list[Array]]:
             nobs = len(rows) if rows.frequency is None else rows.frequency.sum()
             mass = nobs if rows.weight is None else rows.counted(rows.weight)
-            return Census(len(rows), nobs, mass), [rows.design.effort], [rows.design.extent()]
+            effort = len(rows), rows.design.effort
+            return Census(len(rows), nobs, mass), [effort], [rows.design.extent()]
 
         return self.parts.sum(survey)
 
@@ -123,7 +128,8 @@ class Observations:
 
     @property
     def effort(self) -> Effort:
-        return self._survey[1][0]
+        """That of the largest part, since small ones are stored in another way."""
+        return max(self._survey[1])[1]
 
     @cached_property
     def extent(self) -> Array:
@@ -166,11 +172,26 @@ class Observations:
             picked = rows.take(spread(len(rows), int(len(rows) * share) + 1))
             return picked.replace(source=Table(len(picked), {}), position=slice(None))
 
-        return self.map(pick)
+        if isinstance(self.parts, InMemory) or wanted * self.width > GATHERED_CELLS:
+            return self.map(pick)
+        return Observations.of(_stacked(list(self.parts.gather(pick))))
 
     @staticmethod
     def of(rows: Rows) -> "Observations":
         return Observations(InMemory(rows))
+
+
+def _stacked(parts: Sequence[Rows]) -> Rows:
+    """A few rows from several parts as one, written out since each part has its own codes."""
+
+    def joined(name: str) -> Array | None:
+        arrays = [getattr(rows, name) for rows in parts]
+        return None if arrays[0] is None else np.concatenate(arrays)
+
+    design = Dense(np.asfortranarray(np.concatenate([rows.design.dense() for rows in parts])))
+    y = np.concatenate([rows.y for rows in parts])
+    optional = map(joined, ("weight", "frequency", "offset", "trials", "scale"))
+    return Rows(design, y, Table(len(y), {}), slice(None), *optional)
 
 
 def _over(rows: Rows, work: Callable[[Rows], R], size: int) -> R:

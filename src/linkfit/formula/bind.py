@@ -2,10 +2,9 @@
 
 from dataclasses import dataclass, field
 
-from linkfit.data.table import Labels, Table
 from linkfit.errors import InputError
 from linkfit.formula.curves import Learner
-from linkfit.formula.evaluate import evaluate, refuse_mistyped
+from linkfit.formula.evaluate import refuse_mistyped
 from linkfit.formula.levels import OPTIONS, LevelFinder
 from linkfit.formula.options import options
 from linkfit.formula.parse import Formula
@@ -49,8 +48,7 @@ class Binder:
                 f"{name} holds dates. For a trend, add a column that counts days or years; "
                 f"for a level per date, write C({name})."
             )
-        if kind == "text":
-            self.refuse_mistyped(resolved)
+        self.refuse_mistyped(resolved)
         return self.finder.factor(name, resolved, OPTIONS) if kind else Numeric(name, resolved)
 
     def kind(self, resolved: Expression) -> str | None:
@@ -63,12 +61,8 @@ class Binder:
 
     def refuse_mistyped(self, resolved: Expression) -> None:
         """Refuse text that would become a factor only because of a typo among numbers."""
-
-        def check(table: Table) -> None:
-            if isinstance(column := evaluate(resolved, table), Labels):
-                refuse_mistyped(label(resolved), column)
-
-        self.learner.tables.sum(check)
+        if self.kind(resolved) == "text":
+            refuse_mistyped(resolved, self.learner.tables)
 
 
 def _as_factor(call: Call) -> Call:

@@ -3,16 +3,18 @@
 import functools
 import itertools
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from linkfit.data.cells import refuse_mistyped_numbers
+from linkfit.data.cells import refuse_mistyped_numbers, refuse_mistyped_parts
+from linkfit.data.parts import Parts
 from linkfit.data.table import Array, Column, Labels, Numbers, Table, constant
 from linkfit.errors import InputError, unknown
-from linkfit.formula.tree import Call, Expression, Name, Value, text
+from linkfit.formula.tree import Call, Expression, Name, Value, label, text
 
 
 @dataclass(frozen=True)
@@ -152,19 +154,48 @@ def _operand(value: Any, source: Expression) -> Any:
     if isinstance(value, Labels) and all(isinstance(x, int | float) for x in value.levels):
         return np.array([*value.levels, np.nan], float)[value.codes]
     if isinstance(value, Labels):
-        refuse_mistyped(text(source), value)
-        example = next(level for level in value.levels if isinstance(level, str))
-        raise InputError(
-            f"{text(source)} must be numeric here, but it holds text such as {example!r}. "
-            "Convert the column to numbers, or use it as a factor."
-        )
+        raise _not_numeric(source, value)
     raise InputError(f"{text(source)} must be a number or a numeric column here.")
 
 
-def refuse_mistyped(name: str, column: Labels) -> None:
+class NotNumericError(InputError):
+    """Labels stand where numbers are needed, as one part of the data shows."""
+
+    suspect: Expression | None = None  # a column of text, which may hold a typo somewhere
+
+
+def _not_numeric(source: Expression, value: Labels) -> NotNumericError:
+    example = next(level for level in value.levels if isinstance(level, str))
+    error = NotNumericError(
+        f"{text(source)} must be numeric here, but it holds text such as {example!r}. "
+        "Convert the column to numbers, or use it as a factor."
+    )
+    if value.kind == "text":
+        error.suspect = source if isinstance(source, Name) else None
+        try:
+            refuse_mistyped_numbers(text(source), value.levels, value.codes)
+        except InputError as typo:
+            error.args = typo.args
+    return error
+
+
+def refuse_mistyped(expression: Expression, tables: Parts[Table]) -> None:
     """Refuse text that is meant to be numbers."""
-    if column.kind == "text":
-        refuse_mistyped_numbers(name, column.levels, column.codes)
+    refuse_mistyped_parts(label(expression), tables.map(lambda t: evaluate(expression, t).labels))
+
+
+@contextmanager
+def typos_located(tables: Parts[Table]) -> Iterator[None]:
+    """If a part finds text among numbers, look through all parts for the value that is to blame."""
+    try:
+        yield
+    except NotNumericError as error:
+        try:
+            if error.suspect is not None:
+                refuse_mistyped(error.suspect, tables)
+        except InputError as typo:
+            error.args = typo.args
+        raise
 
 
 def _compare_labels(name: str, values: list[Any], call: Call) -> Array:

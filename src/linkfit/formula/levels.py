@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from linkfit.data.parts import Parts, spread
-from linkfit.data.table import Array, Labels, Table
+from linkfit.data.table import Array, Labels, Table, in_order
 from linkfit.errors import InputError, choose, listing, unknown
 from linkfit.formula.evaluate import evaluate
 from linkfit.formula.tree import Expression, Value
@@ -37,14 +37,6 @@ def present(labels: Labels) -> list[Hashable]:
     return [labels.levels[i] for i in np.flatnonzero(seen[:count])]
 
 
-def in_order(levels: Sequence[Any]) -> list[Hashable]:
-    """Levels sorted, with numbers before text where a column mixes them."""
-    try:
-        return sorted(levels)
-    except TypeError:
-        return sorted(levels, key=lambda level: (isinstance(level, str), level))
-
-
 def level_totals(labels: Labels, measure: Array | None) -> dict[Hashable, float]:
     """The sum of a measure over each level's rows."""
     totals = np.bincount(labels.codes.astype(np.intp) + 1, measure, len(labels.levels) + 1)
@@ -71,10 +63,8 @@ class LevelFinder:
         if len(seen) == 1:
             return seen[0], bool(declared)
         levels = dict.fromkeys(level for part in seen for level in part)
-        # Parts that each declare only their own levels, as Parquet files may, declare no order.
-        order = max(declared, key=len, default=())
-        if levels.keys() <= set(order):
-            return [level for level in order if level in levels], True
+        if declared:  # sources give every part the same declared levels
+            return [level for level in declared[0] if level in levels], True
         return list(levels), False
 
     def totals(self, expression: Expression, measure: Measure) -> dict[Hashable, float]:

@@ -64,17 +64,6 @@ class Predicted(NamedTuple):
     values: Array
     faults: Faults
     limits: int
-
-    def checked(self) -> Array:
-        """The values, once faults are refused and limits warned of."""
-        self.faults.refuse()
-        if self.limits:
-            warn(
-                f"The prediction is a limit under separation in {plural(self.limits, 'row')}. "
-                "For a row unlike the fitted ones, that limit can depend on which separating "
-                "direction was kept."
-            )
-        return self.values
     undetermined: int = 0  # rows whose absorbed effects the fit does not determine
 
     def warn(self) -> None:

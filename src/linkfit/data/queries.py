@@ -1,0 +1,78 @@
+"""Lazy frames that run in this process: Polars', DuckDB's, and Dask's without a cluster."""
+
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from linkfit.data.columns import as_column, library
+from linkfit.data.source import Source
+from linkfit.data.streamed import Piece, Stream
+from linkfit.data.table import Table
+from linkfit.data.threads import thread_count
+from linkfit.errors import InputError
+
+
+def frame_table(frame: Any, keys: Sequence[Any]) -> Table:
+    """These columns of a pandas, Polars or Arrow frame."""
+    return Table(len(frame), {str(key): as_column(str(key), frame[key]) for key in keys})
+
+
+class Query(Stream):
+    """A lazy frame. Nothing promises that two runs of it give the same order."""
+
+    def __init__(self, frame: Any) -> None:
+        self.frame = frame
+        keys = self._keys()
+        super().__init__(keys)
+        self.keys = dict(zip(self.names, keys, strict=True))
+
+    def _keys(self) -> list[Any]:
+        return list(self.frame.columns)
+
+    @abstractmethod
+    def _run(self, keys: list[Any], rows: int) -> Iterator[Any]:
+        """The frame's columns, as eager frames of about `rows` rows."""
+
+    def pieces(self, names: Sequence[str], rows: int) -> Iterator[Piece]:
+        if self.frame is None:
+            raise InputError("The query was not pickled with this fit. Fit the model again.")
+        keys = [self.keys[name] for name in names]
+        try:
+            for number, frame in enumerate(self._run(keys, rows)):
+                yield f"partition {number}", frame_table(frame, keys)
+        except Exception as error:
+            if library(error).lstrip("_") in ("polars", "duckdb", "pyarrow") or isinstance(
+                error, OSError
+            ):
+                raise InputError(f"Cannot run the query: {error}") from error
+            raise
+
+    def afresh(self) -> Source:
+        return self if self.frame is None else type(self)(self.frame)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"frame": None}  # it may hold a connection, or all of the data
+
+
+class PolarsQuery(Query):
+    def _keys(self) -> list[Any]:
+        return self.frame.collect_schema().names()
+
+    def _run(self, keys: list[Any], rows: int) -> Iterator[Any]:
+        return iter(self.frame.select(keys).collect_batches(chunk_size=rows))
+
+
+class DuckQuery(Query):
+    def _run(self, keys: list[Any], rows: int) -> Iterator[Any]:
+        quoted = ('"' + key.replace('"', '""') + '"' for key in keys)
+        with self.frame.project(", ".join(quoted)).to_arrow_reader(rows) as reader:
+            yield from reader
+
+
+class DaskQuery(Query):
+    def _run(self, keys: list[Any], rows: int) -> Iterator[Any]:
+        import dask
+
+        partitions, step = self.frame[keys].to_delayed(), thread_count()
+        for first in range(0, len(partitions), step):
+            yield from dask.compute(*partitions[first : first + step])

@@ -1,0 +1,136 @@
+"""Prediction for data of any size: an array, a lazy frame, or a file written piece by piece."""
+
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from linkfit.data.faults import Faults
+from linkfit.data.progress import Progress
+from linkfit.data.queries import DaskQuery, PolarsQuery, Query
+from linkfit.data.source import Source
+from linkfit.data.store import budget
+from linkfit.data.streamed import Stream
+from linkfit.data.table import Array, Numbers, Table
+from linkfit.errors import InputError
+from linkfit.model.model import Model, Predicted
+from linkfit.model.roles import Roles
+
+COLUMN = "prediction"
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """A model with the options of `predict`. It holds no rows, so it can travel to workers."""
+
+    model: Model
+    scale: str
+    unseen: str
+    keywords: Mapping[str, Any]  # the offset and exposure
+
+    def of(self, new: Any, output: str | os.PathLike[str] | None = None) -> Any:
+        """Lazy where the data is a lazy frame; written to `output` if that is given."""
+        base = self.model.source_of(new)
+        if output is None and not isinstance(base, Stream):
+            return self._eager(base)
+        source, roles = self.model.open(base, **self.keywords)
+        if output is not None:
+            return self._write(source, roles, output)
+        if isinstance(base, PolarsQuery):
+            return self._polars(base.frame.select(self._keys(base, source, roles)), roles)
+        if isinstance(base, DaskQuery):
+            return self._dask(base.frame[self._keys(base, source, roles)], roles)
+        return self._collected(source, roles)
+
+    def _eager(self, new: Any) -> Array:
+        return self.model.predict(new, self.scale, self.unseen, **self.keywords)
+
+    def _inputs(self, roles: Roles) -> list[str]:
+        return self.model.structure.inputs + roles.columns
+
+    def _names(self, roles: Roles) -> list[str]:
+        """Those of the result's columns. Predicting no rows also checks the options."""
+        empty = Table(0, {name: Numbers(np.empty(0)) for name in self._inputs(roles)})
+        values = self.model.on(empty, roles, self.scale, self.unseen).values
+        if values.ndim == 1:
+            return [COLUMN]
+        levels = self.model.structure.response.levels
+        named = self.scale == "response" and len(levels) == len(values)
+        return list(map(str, levels)) if named else [f"eta{k + 1}" for k in range(len(values))]
+
+    def _batches(self, source: Source, roles: Roles) -> Iterator[Array]:
+        """The values in row order. Faults are counted to the end, and refused there."""
+        faults, limits, undetermined = Faults(0, {}), 0, 0
+        with Progress("Predicting", unit="row") as progress:
+            for table in source.batches(self._inputs(roles)):
+                own = self.model.on(table, roles, self.scale, self.unseen)
+                faults, limits = faults + own.faults, limits + own.limits
+                undetermined += own.undetermined
+                if not faults.found:
+                    yield own.values.T
+                progress.advance(table.rows)
+        faults.refuse()
+        Predicted(np.empty(0), faults, limits, undetermined).warn()
+
+    def _collected(self, source: Source, roles: Roles) -> Array:
+        width = len(self._names(roles))
+        pieces, room = [np.empty((0, width) if width > 1 else 0)], budget()
+        for values in self._batches(source, roles):
+            pieces.append(values)
+            if (room := room - values.nbytes) < 0:
+                raise InputError(
+                    "The predictions would not fit in the memory that LINKFIT_MEMORY allows. "
+                    "Write them to a file with predict(..., output='predictions.parquet')."
+                )
+        return np.concatenate(pieces)
+
+    def _write(self, source: Source, roles: Roles, output: str | os.PathLike[str]) -> None:
+        from linkfit.data.writing import write_tables
+
+        names = self._names(roles)
+
+        def tables() -> Iterator[pa.Table]:
+            yield pa.table(_by_name(names, np.empty(0)))
+            yield from (pa.table(_by_name(names, v)) for v in self._batches(source, roles))
+
+        write_tables(tables(), output)
+
+    def _keys(self, query: Query, source: Source, roles: Roles) -> list[Any]:
+        """The lazy frame's columns to read: at least one, which counts the rows."""
+        if not all(value is None or np.isscalar(value) for value in self.keywords.values()):
+            raise InputError(
+                "An array cannot be matched to a lazy frame's rows. Give a column's name or one "
+                "number, or pass output= to write the predictions to a file."
+            )
+        names = [name for name in source.checked(self._inputs(roles)) if name in query.keys]
+        return [query.keys[name] for name in names or query.names[:1]]
+
+    def _polars(self, frame: Any, roles: Roles) -> Any:
+        import polars as pl
+
+        names = self._names(roles)
+        return frame.map_batches(
+            lambda batch: pl.DataFrame(_by_name(names, self._eager(batch))),
+            schema=dict.fromkeys(names, pl.Float64),
+            predicate_pushdown=False,
+            projection_pushdown=False,
+            streamable=True,
+        )
+
+    def _dask(self, frame: Any, roles: Roles) -> Any:
+        names = self._names(roles)
+
+        def labelled(values: Array, index: pd.Index) -> Any:
+            table = pd.DataFrame(_by_name(names, values), index)
+            return table[COLUMN] if names == [COLUMN] else table
+
+        meta = labelled(np.empty(0), frame._meta.index)
+        return frame.map_partitions(lambda part: labelled(self._eager(part), part.index), meta=meta)
+
+
+def _by_name(names: list[str], values: Array) -> dict[str, Array]:
+    return dict(zip(names, values.reshape(-1, len(names)).T, strict=True))

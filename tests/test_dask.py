@@ -1,0 +1,91 @@
+"""A Dask cluster gives the in-memory answers, and its rows stay on the workers."""
+
+import pickle
+
+import dask.dataframe as dd
+import numpy as np
+import pytest
+from distributed import Client, LocalCluster
+from streaming import MODELS, assert_same_fit, assert_same_model, claims, refusal
+
+import linkfit as lf
+from linkfit.data.cluster import Distributed
+
+pytestmark = pytest.mark.filterwarnings("ignore::linkfit.errors.LinkfitWarning")
+DATA = claims()
+
+
+@pytest.fixture(scope="module", autouse=True)
+def client():
+    options = {"host": "127.0.0.1", "dashboard_address": None, "worker_dashboard_address": None}
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
+        Client(cluster) as client,
+    ):
+        yield client
+
+
+@pytest.fixture(scope="module")
+def frame(client):
+    """Its first partition is empty."""
+    pieces = [DATA[:0], *(DATA[start : start + 600] for start in range(0, len(DATA), 600))]
+    return dd.from_map(lambda piece: piece, pieces, meta=DATA[:0]).persist()
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_a_cluster_gives_the_fit_in_memory(name, frame):
+    assert_same_model(name, frame, DATA)
+
+
+def test_more_columns_line_up(tmp_path):
+    dd.from_pandas(DATA, npartitions=6).to_parquet(tmp_path)
+    fit, whole = (
+        lf.glm("n ~ gappy", data, "poisson") for data in (dd.read_parquet(tmp_path), DATA)
+    )
+    np.testing.assert_allclose(fit.vcov(cluster="firm"), whole.vcov(cluster="firm"), rtol=1e-6)
+    assert_same_fit(fit.update("~ . + region"), whole.update("~ . + region"))
+
+
+def test_an_order_that_changes_is_refused(frame):
+    fit = lf.glm("n ~ x", frame.map_partitions(lambda part: part.sample(frac=1)))
+    with pytest.raises(lf.InputError, match="another order"):
+        fit.vcov(cluster="firm")
+
+
+def test_categories_that_each_partition_finds_are_sorted(frame):
+    assert_same_model("poisson", frame.astype({"region": "category"}), DATA)
+
+
+def test_bad_input_is_refused_as_in_memory(frame):
+    for formula in ("x ~ age", "n ~ log(region)"):
+        assert refusal(formula, frame, "poisson") == refusal(formula, DATA, "poisson")
+    dated = frame.assign(wait=frame.age.astype("timedelta64[s]"))
+    assert "'wait'" in refusal("n ~ wait", dated)
+
+
+def test_rows_are_not_collected(frame):
+    fit = lf.glm("n ~ x", frame, "poisson")
+    for action in (lambda: fit.fitted, lambda: pickle.dumps(fit)):
+        with pytest.raises(lf.InputError, match="streamed"):
+            action()
+    predicted = fit.predict(frame)
+    assert isinstance(predicted, dd.Series)
+    np.testing.assert_allclose(predicted.compute(), fit.predict(DATA))
+
+
+def test_a_killed_worker_changes_nothing(frame, client, monkeypatch):
+    formula, keywords = MODELS["poisson"]
+    calm, passes, gather = lf.glm(formula, frame, **keywords), [], Distributed.gather
+
+    def interrupted(parts, work):
+        passes.append(results := gather(parts, work))
+        if len(passes) == 9:
+            (holder, *_), *_ = client.who_has(parts.bundles[0]).values()
+            client.restart_workers([holder])
+        return results
+
+    monkeypatch.setattr(Distributed, "gather", interrupted)
+    shaken = lf.glm(formula, frame, **keywords)
+    assert len(passes) > 9
+    assert shaken.coef.equals(calm.coef)
+    assert shaken.se.equals(calm.se)
