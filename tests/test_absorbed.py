@@ -81,7 +81,7 @@ def test_equals_the_fit_with_dummies(family, keywords, effects):
     fit, plain = both(panel(family), effects=effects, family=family, **keywords)
     assert list(fit.coef.index) == SLOPES
     assert_same(fit, plain)
-    assert fit.theta == pytest.approx(plain.theta, 1e-6)
+    assert (fit.theta or 0) == pytest.approx(plain.theta or 0, 1e-6)
 
 
 def test_estimates_the_power():

@@ -41,10 +41,7 @@ def estimate_absorbed(
     """Fit the likelihood with the formula's effects in place of the bound structure's constant."""
     kind = checked_kind(options.get("cov"), bool(bound.structure.roles.cluster))
     kept = _require_possible(bound, options.get("method", "ml"))
-    effects, codes = zip(*(_bind(own, bound.binder, kept) for own in formula.absorbed), strict=True)
-    predictor = dataclasses.replace(bound.structure.predictors[0], constant=None)
-    bound = bound.with_structure(absorbed=effects, predictors=(predictor,))
-    bound, reading, posed = _pose(bound, likelihood, Groups(codes, tuple(e.count for e in effects)))
+    bound, reading, posed = _pose(bound, formula, kept, likelihood)
     solution = solve_absorbed(posed)
     unknown = tuple(name for name, value in likelihood.shapes.items() if value is None)
     training = Training(bound.source, reading, solution)
@@ -104,18 +101,23 @@ def _factor(expression: Expression, binder: Binder, kept: Kept) -> Factor:
 
 
 def _pose(
-    bound: Bound, likelihood: Likelihood, groups: Groups
+    bound: Bound, formula: Formula, part: Kept, likelihood: Likelihood
 ) -> tuple[Bound, Reading, AbsorbedProblem]:
     """The problem on the rows that say something of the slopes."""
+    effects, codes = zip(*(_bind(own, bound.binder, part) for own in formula.absorbed), strict=True)
+    predictor = dataclasses.replace(bound.structure.predictors[0], constant=None)
+    bound = bound.with_structure(absorbed=effects, predictors=(predictor,))
     reading, plain = bound.pose(likelihood)
+    groups = Groups(codes, tuple(effect.count for effect in effects))
     zeros = np.zeros(groups.levels)
     posed = AbsorbedProblem(plain.data, likelihood, plain.parameters, groups=groups, values=zeros)
     rows = posed.rows
-    kept, singletons, perfect = prune(groups, likelihood.escapes(rows.y), rows.frequency)
+    ways = rows.each(lambda block: likelihood.escapes(block.y))
+    kept, singletons, perfect = prune(groups, ways, rows.frequency)
     if not kept.any():
         raise InputError(
-            f"No rows are left to fit: the absorbed effects leave {plural(singletons, 'row')} alone "
-            f"in a group, and fit {plural(perfect, 'row')} perfectly. Absorb coarser effects."
+            f"No rows are left to fit: the absorbed effects leave {plural(singletons, 'row')} "
+            f"alone in a group, and fit {plural(perfect, 'row')} perfectly. Absorb coarser ones."
         )
     if not kept.all():
         posed = posed.take(np.flatnonzero(kept))

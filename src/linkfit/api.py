@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from linkfit.calls import Request, matrix_call, refuse_unknown
-from linkfit.errors import InputError, choose
+from linkfit.errors import choose
 from linkfit.estimation import estimate, response_kind
 from linkfit.fit import Fit, Origin
 from linkfit.formula.parse import Formula, parse

@@ -1,4 +1,4 @@
-"""What absorbed effects add to inference: their values, their groups, and the bias of short ones."""
+"""What absorbed effects add to inference: their values, and the bias of short groups."""
 
 from collections.abc import Iterator
 

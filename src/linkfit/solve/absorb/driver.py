@@ -9,11 +9,11 @@ from linkfit.data.table import Array
 from linkfit.data.threads import serial_blas
 from linkfit.likelihood.base import Likelihood
 from linkfit.solve.absorb.objective import AbsorbedProblem, Joint
-from linkfit.solve.absorb.projection import effects_of, gram, subtract
+from linkfit.solve.absorb.projection import effects_of, lengths, subtract
 from linkfit.solve.absorb.search import Search, descend, failure
 from linkfit.solve.cholesky import Cholesky
 from linkfit.solve.driver import solve
-from linkfit.solve.newton import Descent, Order
+from linkfit.solve.newton import Order
 from linkfit.solve.rank import STRICT, Basis
 from linkfit.solve.shape import estimate_shape
 from linkfit.solve.solution import Solution
@@ -79,7 +79,7 @@ def _all_separated(search: Search) -> Solution:
 
 
 def _moved(solution: Solution, joint: Joint, beta: Array, steps: int) -> Solution:
-    """The solution at an optimum, still without its information, which no search for a shape reads."""
+    """The solution at an optimum, as yet without the information: shapes do not need it."""
     effects, slopes = joint.split(beta)
     problem = joint.problem.moved(effects)
     likelihood = problem.likelihood
@@ -99,10 +99,10 @@ def _refit(solution: Solution, likelihood: Likelihood) -> Solution:
     problem = solution.problem.replace(likelihood=likelihood)
     assert isinstance(problem, AbsorbedProblem)
     joint = Joint(problem)
-    outcome, steps = descend(joint, np.append(np.zeros(problem.groups.levels), solution.beta))
-    if not isinstance(outcome, Descent):
+    outcome = descend(joint, np.append(np.zeros(problem.groups.levels), solution.beta))
+    if outcome.escape:
         raise failure(likelihood)
-    return _moved(solution, joint, outcome.beta, steps)
+    return _moved(solution, joint, outcome.beta, outcome.steps)
 
 
 def _projected(problem: AbsorbedProblem, beta: Array) -> AbsorbedProblem:
@@ -115,8 +115,8 @@ def _projected(problem: AbsorbedProblem, beta: Array) -> AbsorbedProblem:
         lambda r: r.weighed(likelihood.derivatives(r.y, r.eta(b)).information()[0, 0])
     )
     columns = rows.design.dense()
-    tolerances = PROJECTED * np.sqrt(gram(columns, weight).diagonal()[own])
+    tolerances = PROJECTED * lengths(columns, weight)[own]
     effects = np.zeros((groups.levels, columns.shape[1]))
     effects[:, own] = effects_of(groups, weight, groups.dot_t(columns, weight)[:, own], tolerances)
-    subtract(groups, columns, effects, weight)
+    subtract(groups, columns, effects)
     return problem.moved(effects @ b[0])

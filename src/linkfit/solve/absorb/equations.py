@@ -16,8 +16,9 @@ from linkfit.solve.absorb import preconditioners
 from linkfit.solve.absorb.groups import Groups
 from linkfit.solve.absorb.preconditioners import Operator
 
-# Well connected effects need under this many steps. Others are worth a factorisation.
-CHEAP_STEPS = 20
+# Scaling by the diagonal serves while every few steps shrink the residual this much, as they do for
+# well connected effects. Others are worth a factorisation.
+FEW_STEPS, PROGRESS = 4, 0.1
 MAX_STEPS = 5000
 
 
@@ -80,22 +81,25 @@ class Equations:
         parts = [right[self._spans[k]] - self._tables[k, first] @ alone for k in self._rest]
         residual = np.concatenate(parts)
         x = np.zeros(len(residual))
-        converged = self._iterate(x, residual, self._weak, tolerance, CHEAP_STEPS)
-        converged = converged or self._iterate(x, residual, self._strong, tolerance, MAX_STEPS)
+        converged = self._iterate(x, residual, self._weak, tolerance, PROGRESS)
+        converged = converged or self._iterate(x, residual, self._strong, tolerance, np.inf)
         for k, part in zip(self._rest, self._parts, strict=True):
             out[self._spans[k]] = x[part]
         out[self._spans[first]] = alone - self._eliminated(x)
         return Solved(out, converged)
 
     def _iterate(
-        self, x: Array, residual: Array, blocks: Sequence[Operator], tolerance: float, steps: int
+        self, x: Array, residual: Array, blocks: Sequence[Operator], tolerance: float, pace: float
     ) -> bool:
         """Preconditioned conjugate gradients (Hestenes and Stiefel, 1952), in place."""
-        direction, before = np.zeros(len(x)), np.inf
-        for _ in range(steps):
+        direction, before, lengths = np.zeros(len(x)), np.inf, [np.inf] * FEW_STEPS
+        for step in range(MAX_STEPS):
             scaled = self._by_block(self._weak, residual)
-            if residual @ scaled <= tolerance**2:
+            lengths.append(np.sqrt(abs(residual @ scaled)))
+            if lengths[-1] <= tolerance:
                 return True
+            if lengths[-1] > pace * lengths[step]:
+                return False
             scaled = scaled if blocks is self._weak else self._by_block(blocks, residual)
             energy = residual @ scaled
             direction = scaled + energy / before * direction

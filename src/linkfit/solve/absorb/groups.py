@@ -16,7 +16,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 # A cross-tabulation with up to this many cells a row is stored whole, which needs no sorting.
-DENSE_CELLS = 1.0
+DENSE_CELLS = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,12 +29,12 @@ class Crossing:
 
     @staticmethod
     def of(a: Array, b: Array, shape: tuple[int, int]) -> "Crossing":
-        keys = a.astype(np.int64) * shape[1] + b
-        if shape[0] * shape[1] <= DENSE_CELLS * len(keys):
-            return Crossing(shape, keys.astype(np.int32))
+        if shape[0] * shape[1] <= DENSE_CELLS * len(a):
+            return Crossing(shape, a * np.int32(shape[1]) + b)
+        keys = a * np.int64(shape[1]) + b
         order = keys.argsort()
         keys = keys[order]
-        first = np.diff(keys, prepend=-1) > 0
+        first = np.append(True, keys[1:] != keys[:-1])
         cell = np.empty(len(keys), np.int32)
         cell[order] = first.cumsum(dtype=np.int32) - 1
         starts = keys[first].searchsorted(np.arange(shape[0] + 1) * shape[1])
@@ -72,7 +72,7 @@ class Groups:
         return [slice(end - count, end) for count, end in zip(self.counts, ends, strict=True)]
 
     def take(self, rows: Selection) -> "Groups":
-        return Groups(tuple(own[rows] for own in self.codes), self.counts)
+        return Groups(tuple(self.each(lambda own: own[rows], self.codes)), self.counts)
 
     def each(self, work: Callable[[T], R], items: Iterable[T]) -> list[R]:
         """`work(item)` for each item, on threads if there are rows enough to repay them."""
@@ -109,6 +109,10 @@ class Groups:
     def occupied(self) -> Array:
         """Marks the levels that have rows."""
         return self.dot_t(self._ones) > 0
+
+    def only(self, k: int) -> "Groups":
+        """One of the effects."""
+        return Groups(self.codes[k : k + 1], self.counts[k : k + 1])
 
     @cached_property
     def largest(self) -> int:

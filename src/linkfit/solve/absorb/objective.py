@@ -90,12 +90,17 @@ class Joint:
 
     def moves(self, beta: Array) -> Array:
         """What the parameters add to each row's linear predictor."""
-        rows, groups = self.problem.rows, self.problem.groups
-        effects, slopes = self.split(beta)
-        b = self.problem.parameters.spread(slopes)[0]
-        return fill_blocks(
-            lambda block: rows.design.take(block).dot(b) + groups.dot(effects, block), len(rows)
-        )
+        return fill_blocks(lambda block: self._moves(beta, block), self.problem.groups.rows)
+
+    def _moves(self, beta: Array, block: slice) -> Array:
+        problem, (effects, slopes) = self.problem, self.split(beta)
+        moves = problem.groups.dot(effects, block)
+        moves += problem.rows.design.take(block).dot(problem.parameters.spread(slopes)[0])
+        return moves
+
+    def eta(self, beta: Array, block: slice) -> Array:
+        moves, offset = self._moves(beta, block), self.problem.rows.offset
+        return moves if offset is None else moves + offset[block]
 
     def totals(self, values: Array) -> Array:
         """The transpose of `moves`."""
@@ -105,15 +110,10 @@ class Joint:
 
     def at(self, beta: Array, order: Order) -> Point:
         problem, rows = self.problem, self.problem.rows
-        effects, slopes = self.split(beta)
-        b = problem.parameters.spread(slopes)[0]
         score, weight = np.empty(len(rows)), np.empty(len(rows))
 
         def work(block: slice) -> tuple[float, float, Array, Array]:
-            own = rows.take(block)
-            eta = own.design.dot(b) + problem.groups.dot(effects, block)
-            if own.offset is not None:
-                eta += own.offset
+            own, eta = rows.take(block), self.eta(beta, block)
             loss, pearson, score[block], weight[block] = _per_row(problem.likelihood, own, eta)
             gradient = problem.parameters.gradient(own, [score[block]])
             return loss, pearson, gradient, problem.parameters.gram(own, {(0, 0): weight[block]})
@@ -138,8 +138,9 @@ class Joint:
         return _Step(*equations.solve(-curvature.gradient, tolerance))
 
     def size(self, step: Array) -> float:
-        moves = self.moves(step)
-        return float(max(moves.max(), -moves.min())) / self.problem.unit
+        rows = self.problem.groups.rows
+        largest = sum_blocks(lambda block: [np.abs(self._moves(step, block)).max()], rows)
+        return float(np.max(largest)) / self.problem.unit
 
     def variance(self, point: Point) -> float:
         return point.pearson / self.problem.data.census.nobs * len(point.beta)

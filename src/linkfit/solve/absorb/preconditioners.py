@@ -29,15 +29,17 @@ def reciprocal(values: Array, floor: Any = 1e-300) -> Array:
 def diagonal(own: Array, table: Any, inverse: Array) -> Operator:
     """Jacobi's. A level that meets no other through the largest effect is left at zero."""
     if sparse.issparse(table):
-        squares = sparse.csr_array((table.data**2, table.indices, table.indptr), table.shape)
+        taken = inverse @ sparse.csr_array(
+            (table.data**2, table.indices, table.indptr), table.shape
+        )
     else:
-        squares = table**2
-    scale = reciprocal(own - squares.T @ inverse, IDLE * own + 1e-300)
+        taken = np.einsum("ij,ij,i->j", table, table, inverse)
+    scale = reciprocal(own - taken, IDLE * own + 1e-300)
     return lambda residual: scale * residual
 
 
 def dense(own: Array, table: Array, inverse: Array) -> Operator:
-    """The pseudo-inverse, for the slopes."""
+    """The pseudo-inverse, for the slopes or a few levels."""
     root = inverse_root(own - (table.T * inverse) @ table, own.diagonal())
     return lambda residual: root @ (residual @ root)
 
@@ -58,7 +60,8 @@ def factored(own: Array, table: Any, inverse: Array) -> Operator | None:
     """
     from scipy.sparse import csgraph, linalg
 
-    table = sparse.csr_array(table)
+    if not sparse.issparse(table):
+        return dense(np.diag(own), table, inverse)
     cells = max(table.nnz, SMALL_TABLE)
     if (np.diff(table.indptr).astype(float) ** 2).sum() > FORMING * cells:
         return None

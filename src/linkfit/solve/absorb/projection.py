@@ -32,6 +32,11 @@ def gram(columns: Array, weight: Array) -> Array:
     )
 
 
+def lengths(columns: Array, weight: Array) -> Array:
+    squares = sum_blocks(lambda b: weight[b] @ columns[b] ** 2, len(weight), block_rows(columns))
+    return np.sqrt(squares)
+
+
 def effects_of(groups: Groups, weight: Array, totals: Array, tolerances: Array) -> Array:
     """The weighted least-squares effects of some columns, given their totals D'WX."""
     equations = Equations(groups, weight)
@@ -45,14 +50,13 @@ def effects_of(groups: Groups, weight: Array, totals: Array, tolerances: Array) 
     return np.column_stack([solved.values for solved in found])
 
 
-def subtract(groups: Groups, columns: Array, effects: Array, weight: Array) -> Array:
-    """Take D effects from the columns, in place, and return their X'WX."""
+def subtract(groups: Groups, columns: Array, effects: Array) -> None:
+    """Take D effects from the columns, in place."""
 
-    def work(block: slice) -> Array:
+    def work(block: slice) -> None:
         columns[block] -= groups.dot(effects, block)
-        return Dense(columns[block]).gram(weight[block])
 
-    return sum_blocks(work, groups.rows, block_rows(columns))
+    sum_blocks(work, groups.rows, block_rows(columns))
 
 
 @dataclass(frozen=True)
@@ -72,15 +76,17 @@ class Projection:
 
 def project(groups: Groups, columns: Array, weight: Array) -> Projection:
     """Project and orthonormalise the columns, in place. The response becomes the constant."""
-    k = groups.largest
     # Taking out the largest effect in the rows spares the equations a cancellation.
-    largest = Groups(groups.codes[k : k + 1], groups.counts[k : k + 1])
-    masses = largest.dot_t(weight)
-    means = largest.dot_t(columns, weight) * reciprocal(masses)[:, None]
-    within = np.sqrt(subtract(largest, columns, means, weight).diagonal())
+    k = groups.largest
+    masses = groups.totals(groups.codes[k], groups.counts[k], weight)
+    means = groups.totals(groups.codes[k], groups.counts[k], columns, weight)
+    means *= reciprocal(masses)[:, None]
+    subtract(groups.only(k), columns, means)
+    within = lengths(columns, weight)
     noise = EXPLAINED * within + ALIASED * np.sqrt(masses @ means**2)
     effects = effects_of(groups, weight, groups.dot_t(columns, weight), EXACT * within)
-    products = subtract(groups, columns, effects, weight)
+    subtract(groups, columns, effects)
+    products = gram(columns, weight)
     effects[groups.spans[k]] += means
 
     kept, recipes = _orthonormal(_triangle(columns, weight, products[1:, 1:]), noise[1:])

@@ -19,7 +19,8 @@ class Pruned(NamedTuple):
 def prune(groups: Groups, ways: Array, frequency: Array | None) -> Pruned:
     """Drop groups of one row, and those whose rows all escape the same way, until none is left."""
     counts = np.ones(groups.rows) if frequency is None else frequency
-    sizes, drifts = groups.dot_t(counts), groups.dot_t(counts * ways)
+    sizes = groups.dot_t(counts)
+    drifts = groups.dot_t(ways, counts) if ways.any() else np.zeros(groups.levels)
     kept, singletons = np.ones(groups.rows, bool), 0
     while (spent := (sizes > 0) & ((sizes == 1) | (np.abs(drifts) == sizes))).any():
         at = np.flatnonzero(groups.dot(spent) & kept)

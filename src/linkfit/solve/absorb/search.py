@@ -2,6 +2,7 @@
 
 import dataclasses
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from linkfit.solve.absorb.objective import AbsorbedProblem, Joint
 from linkfit.solve.absorb.separation import Escape, faint_rows, find_escape, scale_for_limits
 from linkfit.solve.absorb.start import Launch, launch
 from linkfit.solve.driver import LARGE_DATA, LARGE_DATA_TOLERANCE, TOLERANCE
-from linkfit.solve.newton import Descent, Order, newton
+from linkfit.solve.newton import Order, newton
 from linkfit.solve.solution import Limit
 
 # A slope with less than this share in a combination that the effects explain has no part in it.
@@ -29,16 +30,27 @@ class AbsorbedLimit(Limit):
     effects: Array
 
 
-def descend(joint: Joint, beta: Array) -> tuple[Descent | Escape, int]:
-    """The optimum or a proof of separation, and the number of steps."""
+class Outcome(NamedTuple):
+    """An optimum, unless there is an escape. Faint rows leave room for one that was not seen."""
+
+    beta: Array
+    escape: Escape | None
+    faint: bool
+    steps: int
+
+
+def descend(joint: Joint, beta: Array) -> Outcome:
+    """Reach the optimum or prove separation."""
     tolerance = TOLERANCE if joint.problem.groups.rows < LARGE_DATA else LARGE_DATA_TOLERANCE
     point, steps = joint.at(beta, Order.INFORMATION), 0
     for patience in PATIENCES if point.valid else ():
         descent = newton(joint, point, None, tolerance, patience)
         steps += descent.iterations
-        escape = find_escape(joint, descent.beta, None if descent.converged else descent.step)
+        beta, step = descent.beta, None if descent.converged else descent.step
+        faint = faint_rows(joint, beta)
+        escape = find_escape(joint, beta, step, faint)
         if escape or descent.converged:
-            return escape or descent, steps
+            return Outcome(beta, escape, bool(faint.any()), steps)
         if descent.point is point:
             break
         point = descent.point
@@ -91,16 +103,12 @@ class Search:
 
     def _advance(self, start: Launch, problem: AbsorbedProblem) -> Escape | None:
         """Reach the optimum, or return an escape in the posed parameters."""
-        outcome, steps = descend(start.joint, start.beta)
+        self.beta, escape, faint, steps = descend(start.joint, start.beta)
         self.iterations += steps
-        if isinstance(outcome, Descent):
-            self.beta = outcome.beta
-            if faint_rows(start.joint, self.beta).any() and (tamed := _tamed(problem)):
-                start = launch(tamed)
-                outcome = descend(start.joint, start.beta)[0]
-        if isinstance(outcome, Descent):
-            return None
-        return Escape(start.posed(outcome.direction), outcome.rows)
+        if faint and not escape and (tamed := _tamed(problem)):
+            start = launch(tamed)
+            escape = descend(start.joint, start.beta).escape
+        return escape and Escape(start.posed(escape.direction), escape.rows)
 
     def _set_aside(self, escape: Escape) -> None:
         """Add as much of the direction as leaves the rows that are already aside on their way."""

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from linkfit.data.table import Array
+from linkfit.data.threads import fill_blocks
 from linkfit.solve.absorb.objective import Joint
 from linkfit.solve.absorb.projection import gram
 from linkfit.solve.separation import MOVED
@@ -33,17 +34,24 @@ class Escape(NamedTuple):
 def faint_rows(joint: Joint, beta: Array) -> Array:
     """Marks the rows that can escape, and whose pull on the fit has all but vanished."""
     rows, likelihood = joint.problem.rows, joint.problem.likelihood
-    ways = likelihood.escapes(rows.y)
-    if not ways.any():
-        return ways != 0
-    eta = joint.moves(beta) + (0 if rows.offset is None else rows.offset)
-    pull = np.abs(rows.weighed(likelihood.derivatives(rows.y, [eta]).gradient[0]))
-    return (ways != 0) & (pull <= FAINT * pull.mean())
+    free = rows.each(lambda block: likelihood.escapes(block.y) != 0)
+    if not free.any():
+        return free
+
+    def pull(block: slice) -> Array:
+        own = rows.take(block)
+        eta = joint.eta(beta, block)
+        return np.abs(own.weighed(likelihood.derivatives(own.y, [eta]).gradient[0]))
+
+    pulls = fill_blocks(pull, len(rows))
+    return free & (pulls <= FAINT * pulls.mean())
 
 
-def find_escape(joint: Joint, beta: Array, step: Array | None) -> Escape | None:
+def find_escape(joint: Joint, beta: Array, step: Array | None, faint: Array) -> Escape | None:
     """Prove separation from where a descent is, and from its step if that is not yet negligible."""
-    ways, faint = joint.problem.likelihood.escapes(joint.problem.rows.y), faint_rows(joint, beta)
+    if step is None and not faint.any():
+        return None
+    ways = joint.problem.likelihood.escapes(joint.problem.rows.y)
     if step is None or not np.isfinite(step).all():
         return _among(joint, ways, faint, beta)
     gains = ways * joint.moves(step)

@@ -5,13 +5,14 @@ from typing import NamedTuple
 import numpy as np
 
 from linkfit.data.table import Array
-from linkfit.data.threads import sum_blocks
+from linkfit.data.threads import fill_blocks, sum_blocks
+from linkfit.design.base import Effort
 from linkfit.design.matrix import Dense
-from linkfit.design.rows import Observations
+from linkfit.design.rows import Observations, Rows
 from linkfit.likelihood.glm import Glm
 from linkfit.solve.absorb.objective import AbsorbedProblem, Joint
 from linkfit.solve.absorb.preconditioners import reciprocal
-from linkfit.solve.absorb.projection import Projection, block_rows, project
+from linkfit.solve.absorb.projection import Projection, project
 from linkfit.solve.newton import Order
 from linkfit.solve.problem import Parameters
 from linkfit.solve.start import constants
@@ -36,24 +37,12 @@ class Launch(NamedTuple):
 
 
 def launch(posed: AbsorbedProblem, guess: Array | None = None) -> Launch:
-    """Project the columns, and with them fit a working response: one step of reweighting."""
-    rows, own, likelihood = posed.rows, posed.parameters.columns[0], posed.likelihood
+    """Project the columns, and with them fit a working response."""
+    rows, own = posed.rows, posed.parameters.columns[0]
     if (fixed := posed.parameters.fixed) is not None:
         rows = rows.replace(offset=rows.each(lambda block: block.eta(fixed)[0]))
     start = constants(posed.null() if posed.values.any() else posed)
-    columns, weight = np.empty((len(rows), 1 + len(own))), np.empty(len(rows))
-    first = _first_eta(posed, guess, start.constants[0])
-
-    def fill(block: slice) -> None:
-        part, eta = rows.take(block), first[block]
-        row = likelihood.derivatives(part.y, [eta])
-        information = row.information()[0, 0]
-        weight[block] = part.weighed(information)
-        offset = 0 if part.offset is None else part.offset
-        columns[block, 0] = eta - offset - row.gradient[0] / information
-        columns[block, 1:] = part.design.dense()[:, own]
-
-    sum_blocks(fill, len(rows), block_rows(columns))
+    columns, weight = _working(posed, rows, _first_eta(posed, guess, start.constants[0]))
     if guess is not None and not weight.min() > FAINTEST * weight.mean():
         return launch(posed)
     projection = project(posed.groups, columns, weight)
@@ -62,10 +51,28 @@ def launch(posed: AbsorbedProblem, guess: Array | None = None) -> Launch:
     joint = Joint(posed.replace(data=data, parameters=parameters, unit=start.unit))
     level = np.append(-posed.values, np.zeros(len(parameters)))
     level[posed.groups.spans[0]] += start.constants[0]
-    return Launch(joint, projection, _better(joint, projection.fit, level))
+    return Launch(joint, projection, _valid(joint, projection.fit, level))
 
 
-def _better(joint: Joint, fit: Array, level: Array) -> Array:
+def _working(posed: AbsorbedProblem, rows: Rows, eta: Array) -> tuple[Array, Array]:
+    """The working response at eta, followed by the slopes' columns; and the working weights."""
+    own = np.append(0, posed.parameters.columns[0])
+    columns, weight = np.empty((len(rows), len(own))), np.empty(len(rows))
+
+    def fill(block: slice) -> None:
+        part = rows.take(block)
+        row = posed.likelihood.derivatives(part.y, [eta[block]])
+        information = row.information()[0, 0]
+        weight[block] = part.weighed(information)
+        part.design.dense().take(own, axis=1, out=columns[block], mode="clip")
+        offset = 0 if part.offset is None else part.offset
+        columns[block, 0] = eta[block] - offset - row.gradient[0] / information
+
+    sum_blocks(fill, len(rows), Effort.dense(rows.design.width).block_rows)
+    return columns, weight
+
+
+def _valid(joint: Joint, fit: Array, level: Array) -> Array:
     """The fit to the working response, drawn towards a constant until its means are valid."""
     for share in (1, 0.5, 0.1) if joint.problem.likelihood.bounded else ():
         if joint.at(beta := level + share * (fit - level), Order.GRADIENT).valid:
@@ -87,7 +94,9 @@ def _first_eta(posed: AbsorbedProblem, guess: Array | None, constant: float) -> 
         groups.totals(codes, count, mass)
     )
     assert isinstance(likelihood, Glm)
-    eta = likelihood.link.link((rows.y + means.take(codes)) / 2)
+    eta = fill_blocks(
+        lambda b: likelihood.link.link((rows.y[b] + means.take(codes[b])) / 2), len(rows)
+    )
     valid = (low < eta) & (eta < high)
     if not valid.all():
         eta[~valid] = eta[valid].mean() if valid.any() else constant
