@@ -87,11 +87,12 @@ def _number(variable: Numeric, name: str, estimate: Estimate, read: Reader) -> s
 
 
 def _levels(factor: Factor, name: str, found: Sequence[Estimate], read: Reader) -> Iterator[str]:
-    base = factor.levels[factor.base] if factor.coding == "treatment" else "the mean of its levels"
+    base = f"{name} = {factor.levels[factor.base]}"
+    base = base if factor.coding == "treatment" else "the mean of its levels"
     own = [estimate for estimate in found if estimate.remark != "reference"]
     known = sorted((e for e in own if not e.remark), key=lambda estimate: estimate.value)
     picked = [(estimate, "") for estimate in own[:MOST_LEVELS]]
     if len(own) > MOST_LEVELS and len(known) > 1:
         picked = [(known[-1], ", the highest,"), (known[0], ", the lowest,")]
     for estimate, rank in picked:
-        yield f"Against {base}, {name} = {estimate.level}{rank} {read(estimate, 1)}."
+        yield f"Compared with {base}, {name} = {estimate.level}{rank} {read(estimate, 1)}."

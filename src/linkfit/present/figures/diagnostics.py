@@ -141,9 +141,9 @@ def _rootogram(points: Points, axes: Axes) -> None:
     found = count_frequencies(points)
     x = found.first + (found.width - 1) / 2
     observed, expected = np.sqrt(found.observed), np.sqrt(found.expected)
-    look = {"color": DATA, "alpha": 0.55, "linewidth": 0, "label": "Observed"}
     axes.use_sticky_edges = False
-    axes.bar(x, observed, 0.85 * found.width, expected - observed, **look)
+    width, ends = 0.85 * found.width, expected - observed
+    axes.bar(x, observed, width, ends, color=DATA, alpha=0.55, linewidth=0, label="Observed")
     axes.plot(x, expected, "o-", color=MODEL, markersize=2.5, linewidth=1.2, label="Model")
     axes.axhline(0, color=style.INK, linewidth=0.8)
     axes.locator_params("x", integer=True)

@@ -18,6 +18,7 @@ from linkfit.present.naming import is_calendar, variable_name
 
 SCALES = None, "response", "link", "ratio"
 MARKERS = "osD^vP*X"
+HEIGHT = 3.9  # inches
 LETTERS_AN_INCH = 13  # of tick labels
 
 
@@ -33,7 +34,7 @@ def effect(result: Result, variable: str, scale: str | None, width: float = 6.5)
     axis = profiles.axis_of(result, variable)
     groups = profiles.groups(result, axis) if result.training or scale == "response" else None
 
-    figure = style.blank(width, 3.9)
+    figure = style.blank(width, HEIGHT)
     grid = figure.subplots(
         2 if groups else 1, sharex=True, squeeze=False, height_ratios=[4, 1] if groups else None
     )
@@ -44,7 +45,7 @@ def effect(result: Result, variable: str, scale: str | None, width: float = 6.5)
         _means(top, result, axis, groups)
     else:
         _coefficients(top, result, axis, scale == "ratio")
-    _name_places(bottom, axis, width)
+    _name_places(figure, bottom, axis)
     figure.align_ylabels()
     return style.finished(figure)
 
@@ -161,7 +162,8 @@ def _sizes(axes: Axes, result: Result, axis: Axis, groups: Groups) -> None:
     style.label(axes, y="Exposure" if _exposure_name(result) else name)
 
 
-def _name_places(axes: Axes, axis: Axis, width: float) -> None:
+def _name_places(figure: Figure, axes: Axes, axis: Axis) -> None:
+    width = figure.get_figwidth()
     cause, name = axis.cause, variable_name(axis.cause.label, axis.cause.expression)
     if axis.edges is None:
         texts = [style.wrapped(str(level), 24, 1) for level in axis.levels]
@@ -172,7 +174,7 @@ def _name_places(axes: Axes, axis: Axis, width: float) -> None:
         if step * room < longest + 0.5:
             look = {"rotation": 40 if room > 3 else 90, "ha": "right", "rotation_mode": "anchor"}
             look |= {"va": "center", "size": min(style.SMALL, 5 * room)}
-            axes.figure.set_figheight(3.9 + longest / 22)
+            figure.set_figheight(HEIGHT + longest / 22)
         axes.set_xticks(axis.x[::step], texts[::step], **look)
         axes.set_xlim(-0.6, len(texts) - 0.4)
         if len(texts) < len(cause.levels):

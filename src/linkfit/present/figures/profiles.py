@@ -188,7 +188,7 @@ def _curves(result: Result, axis: Axis, ratio: bool) -> Iterator[Curve]:
             se = covariance.lengths(change @ covariance.root[places])
             se *= np.nan if covariance.undefined[places].any() else 1
             found = wald.wald_table(
-                axis.x, change @ result.coef[places], se, covariance.df, 0.95, ratio
+                axis.x.tolist(), change @ result.coef[places], se, covariance.df, 0.95, ratio
             )
             yield Curve(
                 predictor.prefix.rstrip(":"), *found[["estimate", "lower", "upper"]].to_numpy().T

@@ -70,12 +70,20 @@ def coefficient_table(
         raise InputError(f"names= must be a list with a name for each of {len(columns)} columns.")
     names = list(map(str, names))
     cells = [_cells(column, options) for column in columns]
+    rows = list(_rows(cells, terms, {str(key): str(x) for key, x in (labels or {}).items()}))
+    notes = _notes(columns, names)
+    if any(
+        key.constant and options.as_ratios(column[0]) and (terms is None or key.term in terms)
+        for column, own in zip(columns, cells, strict=True)
+        for key in own
+    ):
+        notes.append("An exponentiated intercept is a baseline, not a ratio.")
     return CoefficientTable(
         names,
         [_measure(column, options) for column in columns],
-        list(_rows(cells, terms, {str(key): str(text) for key, text in (labels or {}).items()})),
+        rows,
         list(_statistics(columns)),
-        _notes(columns, names),
+        notes,
     )
 
 
