@@ -1,7 +1,7 @@
 """A fit: a thin, immutable front on a result."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -23,11 +23,14 @@ from linkfit.inference import (
     wald,
 )
 from linkfit.inference.absorbed import fixed_effects
+from linkfit.inference.checks.examine import examine
+from linkfit.inference.checks.outliers import frequencies_without
 from linkfit.inference.covariance import checked_kind, covariance
 from linkfit.inference.evaluation import measures
 from linkfit.model.predictions import Prediction
 from linkfit.model.result import Result, Separation
 from linkfit.present.evaluation import Evaluation
+from linkfit.present.findings import Findings
 from linkfit.present.sheet import Sheet
 from linkfit.present.summary import summary
 
@@ -196,7 +199,7 @@ class Fit:
         """The coefficients' covariance: the fit's own, or one of another kind."""
         found, names = self.result.covariance, self.result.structure.names
         if kind := checked_kind(cov, cluster is not None):
-            found = covariance(self.result.rows("Another covariance"), kind, cluster)
+            found = covariance(self.result.unpenalised_rows("Another covariance"), kind, cluster)
         shown = self.result.structure.shown
         return pd.DataFrame(found.of()[shown, shown], names[shown], names[shown])
 
@@ -302,6 +305,14 @@ class Fit:
         from linkfit.present.report import write_report
 
         write_report(self.result, self.check, path)
+
+    def check(self) -> Findings:
+        """A list of what is wrong with the model, each with its `kind`, `message` and `fix`."""
+        return Findings(examine(self.result, self.origin.formula if self.origin else None))
+
+    def without(self, rows: Sequence[int]) -> "Fit":
+        """A new fit that leaves out the input's rows at these positions, counting from 0."""
+        return self.update(frequencies=frequencies_without(self.result, rows))
 
     # Other fits, and the model elsewhere
 

@@ -54,6 +54,8 @@ def columns_of(expression: Expression) -> list[str]:
 def quoted(name: str) -> str:
     """A column's name as a formula needs it."""
     bare = name.replace(".", "_").isidentifier() and name[0] != "." and name not in _RESERVED
+    if "`" in name:
+        return 'Q("{}")'.format(name.replace("\\", "\\\\").replace('"', '\\"'))
     return name if bare else f"`{name}`"
 
 

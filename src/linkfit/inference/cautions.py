@@ -13,6 +13,11 @@ from linkfit.solve.shape import POWERS
 
 
 def cautions(result: Result) -> Iterator[str]:
+    for messages in CAUTIONS.values():
+        yield from messages(result)
+
+
+def _separation(result: Result) -> Iterator[str]:
     found = result.separation
     if math.isfinite(result.likelihood.far):
         yield from limit_cautions(result)
@@ -29,18 +34,36 @@ def cautions(result: Result) -> Iterator[str]:
             "rows. Pool rare levels with C(..., min_count=), drop the column, or use "
             + ("fewer absorbed effects." if result.structure.absorbed else 'method="firth".')
         )
+
+
+def _boundary(result: Result) -> Iterator[str]:
     if result.boundary:
         yield (
             f"The optimum is on the boundary: the fitted mean is at the end of its range in "
             f"{plural(result.boundary, 'row')}. The estimates are right, but their standard errors "
             "and intervals are not reliable. The family's default link has no such boundary."
         )
-    yield from short_group_bias(result)
+
+
+def _power_limit(result: Result) -> Iterator[str]:
     if "power" in result.estimated and (power := result.likelihood.shapes["power"]) in POWERS:
         other = "quasipoisson" if power == POWERS[0] else "gamma"
         yield f"The estimated power is at its limit of {power}. Consider family={other!r}."
-    if result.df_resid <= 0 and result.likelihood.dispersion is None and not found:
+
+
+def _saturated(result: Result) -> Iterator[str]:
+    if result.df_resid <= 0 and result.likelihood.dispersion is None and not result.separation:
         yield "With as many coefficients as rows, the fit is exact and has no standard errors."
+
+
+# By the kind of finding that `check` reports each as.
+CAUTIONS = {
+    "separation": _separation,
+    "boundary": _boundary,
+    "short_groups": short_group_bias,
+    "power_limit": _power_limit,
+    "saturated": _saturated,
+}
 
 
 def separating_levels(result: Result) -> str:

@@ -9,14 +9,13 @@ import numpy as np
 from linkfit.errors import listing
 from linkfit.formula.variables import POOL, Factor
 from linkfit.inference.cautions import cautions
+from linkfit.inference.checks.dispersion import serious_overdispersion
 from linkfit.inference.wald import coefficient_table
 from linkfit.model.result import Result
 from linkfit.model.roles import MULTIPLIERS, array_name
 from linkfit.present.numbers import aligned, column, count, p_value, significant
 from linkfit.present.sheet import Sheet
 
-# Overdispersion is serious if it makes standard errors a fifth too small, and is no fluke.
-SERIOUS_DISPERSION, SURE_DEVIATIONS = 1.5, 4.0
 LONGEST_FORMULA = 600  # characters shown
 
 
@@ -143,18 +142,9 @@ def _notes(result: Result) -> Iterator[str]:
             f"The likelihood is that of {structure.response.label}, so set its AIC beside another "
             "response's only through lf.compare. predict(scale='original') undoes the logarithm."
         )
-    if _overdispersed(result):
-        ratio = result.pearson / result.df_resid
+    if ratio := serious_overdispersion(result):
         yield (
             f"Overdispersion: the variance is {ratio:.1f} times what this family allows, so the "
             f"standard errors are about {math.sqrt(ratio):.1f} times too small. Use a quasi "
             "family, family='negative_binomial' for counts, or cov='HC1'. check() says more."
         )
-
-
-def _overdispersed(result: Result) -> bool:
-    fixed = result.likelihood.dispersion is not None and not result.estimated
-    if not fixed or result.covariance.robust or result.df_resid <= 0:
-        return False
-    excess = result.pearson / result.df_resid - 1
-    return excess > max(SERIOUS_DISPERSION - 1, SURE_DEVIATIONS * math.sqrt(2 / result.df_resid))

@@ -1,0 +1,1 @@
+"""Checks of a fitted model, as score tests that are sums over its rows."""

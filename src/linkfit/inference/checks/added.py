@@ -1,0 +1,134 @@
+"""Rao's score test for adding a function of a binned number to a predictor, without a refit."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from linkfit.data.table import Array
+from linkfit.design.rows import Rows
+from linkfit.inference.checks.bins import Bins
+from linkfit.inference.checks.finding import Case, copies
+from linkfit.inference.covariance import covariance
+from linkfit.likelihood.base import Etas
+
+# An addition matters if it takes this share of the residual variance, or, under a link that makes
+# effects ratios, if it typically moves a prediction by this much.
+VARIANCE_SHARE, RATIO_CHANGE = 0.01, 0.07
+SPANNED = 1e-6  # a direction with less of its information left is already in the model
+
+Along = Callable[[Rows, Etas], Array]
+
+
+class Test(NamedTuple):
+    gain: float  # about the fall in deviance
+    statistic: float  # the gain over the dispersion
+    df: int
+    p: float
+    matters: bool
+
+
+class Binned(NamedTuple):
+    """Sums within each bin."""
+
+    totals: Array  # of the rows, the scores, their squares, and the information
+    cross: Array  # the information between each bin and each parameter
+
+
+def binned(case: Case, numbers: Sequence[tuple[Along, Bins]], predictor: int = 0) -> list[Binned]:
+    """The sums for each number, in one pass."""
+    estimate = case.solution.estimate
+    columns = estimate.parameters.columns
+
+    def sums(rows: Rows) -> tuple[Binned, ...]:
+        eta, count = estimate.eta(rows), copies(rows)
+        row = estimate.likelihood.derivatives(rows.y, eta)
+        score, information = rows.weighted(row.gradient[predictor]), row.information()
+        pairs = [(min(predictor, k), max(predictor, k)) for k in range(len(columns))]
+        weights = [rows.weighed(information.get(pair, 0.0)) for pair in pairs]
+        values = count, count * score, count * score**2, weights[predictor]
+        found = []
+        for along, bins in numbers:
+            codes = bins.codes(along(rows, eta))
+            cross = [
+                rows.design.grouped(w, codes, len(bins))[:, own]
+                for w, own in zip(weights, columns, strict=True)
+            ]
+            found.append(Binned(bins.totals(codes, *values), np.hstack(cross)))
+        return tuple(found)
+
+    return list(case.data.sum(sums))
+
+
+def bends(x: Array, knots: Array) -> Array:
+    """The columns that a natural cubic spline has beyond a straight line, at x."""
+    x, knots = ((v - knots[0]) / (knots[-1] - knots[0]) for v in (x, knots))
+    cubes = np.maximum(x[:, None] - knots, 0) ** 3
+    slopes = (cubes[:, :-1] - cubes[:, -1:]) / (1 - knots[:-1])
+    return slopes[:, :-1] - slopes[:, -1:]
+
+
+def off_the_line(columns: Array, bins: Bins, weight: Array) -> Array:
+    """An orthonormal basis, under `weight`, of what columns add to a line through the bins."""
+    x = (bins.centres - bins.centres.mean()) / np.ptp(bins.centres)
+    root = np.sqrt(np.maximum(weight, 1e-12 * weight.max()))[:, None]
+    line = np.linalg.qr(root * np.column_stack([np.ones(len(x)), x]))[0]
+    scaled = root * columns
+    scaled /= np.maximum(np.linalg.norm(scaled, axis=0), np.finfo(float).tiny)
+    basis, sizes, _ = np.linalg.svd(scaled - line @ (line.T @ scaled), full_matrices=False)
+    return basis[:, sizes > 1e-9] / root
+
+
+@dataclass(frozen=True)
+class Tester:
+    """Tests additions to one fit."""
+
+    case: Case
+    design_effect: float  # how many times larger clustering makes a variance
+
+    @staticmethod
+    def of(case: Case) -> "Tester":
+        own = case.result.covariance
+        if not own.clusters:
+            return Tester(case, 1.0)
+        plain = covariance(case.result.rows("check"), "model", []).se
+        return Tester(case, float(np.fmax.reduce((own.se / plain) ** 2, initial=1.0)))
+
+    def __call__(self, sums: Binned, bins: Bins, columns: Array) -> Test | None:
+        """The test of these columns, which have a row per bin. None if they add nothing."""
+        solution, (count, score, _, weight) = self.case.solution, sums.totals
+        if not (np.isfinite(sums.totals).all() and weight.max() > 0):
+            return None
+        added = off_the_line(columns, bins, weight)
+        explained = added.T @ sums.cross @ solution.root
+        left, directions = np.linalg.eigh(np.eye(added.shape[1]) - explained @ explained.T)
+        added = added @ directions[:, left > SPANNED]
+        gain, df = float(((score @ added) ** 2 / left[left > SPANNED]).sum()), added.shape[1]
+        df_resid, fixed = solution.df_resid - df, solution.problem.likelihood.dispersion
+        if not df or df_resid <= 0:
+            return None
+        overall = fixed or max(solution.pearson - gain, 0) / df_resid
+        dispersion = max(overall, _local_dispersion(sums, added)) * self.design_effect
+        if not dispersion > 0:
+            return None
+        statistic, net = gain / dispersion, gain - df * dispersion
+        p = special.chdtrc(df, statistic) if fixed else special.fdtrc(df, df_resid, statistic / df)
+        ratios = solution.problem.likelihood.ratio or solution.problem.likelihood.counts
+        matters = net > VARIANCE_SHARE * dispersion / self.design_effect * count.sum() or (
+            bool(ratios) and math.sqrt(max(net, 0) / weight.sum()) > RATIO_CHANGE
+        )
+        return Test(gain, statistic, df, float(p), matters)
+
+
+def _local_dispersion(sums: Binned, added: Array) -> float:
+    """The scores' variance within the bins that the test leans on, over what the model says.
+
+    It keeps an outlier, or a wrong variance, from passing for a curve.
+    """
+    count, score, squares, weight = sums.totals
+    within = np.where(count > 1, (count * squares - score**2) / np.maximum(count - 1, 1), squares)
+    lean = (added**2).sum(axis=1)
+    return float(lean @ within / (lean @ weight))

@@ -1,0 +1,180 @@
+"""Whether the predictor has the right shape: in each number, and through its link."""
+
+import functools
+import math
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from linkfit.data.table import Array
+from linkfit.design.rows import Rows
+from linkfit.errors import ConvergenceError, InputError
+from linkfit.formula.evaluate import numbers
+from linkfit.formula.terms import Layout
+from linkfit.formula.tree import Call, Expression, Value, columns_of
+from linkfit.formula.variables import Numeric
+from linkfit.inference.checks.added import Binned, Test, Tester, bends, binned, off_the_line
+from linkfit.inference.checks.bins import Bins, glance
+from linkfit.inference.checks.finding import LEVEL, Case, Finding, about, evidence
+from linkfit.likelihood.base import Etas
+from linkfit.likelihood.glm import Glm
+from linkfit.likelihood.links import LINKS
+from linkfit.solve.driver import solve
+
+SPLINES = 2, 4, 8  # the degrees of freedom that are tried
+MOST_TESTED = 10  # of more numbers than this, those that bend most in a sample are tested
+REFIT_ROWS = 20_000  # on which other links are tried, once the link's test has failed
+LINK_SHARE = 0.5  # of the best curve's gain, that another link must reach to be the remedy
+_SHARE_LINKS = "logit", "probit", "cloglog", "loglog", "cauchit", "log"
+_AMOUNT_LINKS = "log", "identity", "sqrt", "inverse"
+
+
+class _Shape(NamedTuple):
+    """A form that a number could take in the formula."""
+
+    function: str
+    keywords: tuple[tuple[str, Value], ...]
+    columns: Array  # a row per bin
+
+    def call(self, x: Expression) -> Call:
+        return Call(self.function, (x,), self.keywords)
+
+
+def check_shape(case: Case) -> Iterator[Finding]:
+    tester = Tester.of(case)
+    curves = sorted(_curves(case, tester), key=lambda pair: -pair[0])
+    yield from _link(case, tester, curves[0][0] if curves else 0.0)
+    yield from (finding for _, finding in curves)
+
+
+def _straight(layout: Layout, terms: Sequence[int]) -> list[Numeric]:
+    """The numbers that enter only as themselves: x is not one if I(x^2) is there too."""
+    variables = {v.label: v for i in terms for v in layout.terms[i].variables}.values()
+    readers: dict[str, int] = {}
+    for name in (name for v in variables for name in columns_of(v.expression)):
+        readers[name] = readers.get(name, 0) + 1
+    alone = {
+        term.variables[0].label for i in terms if len((term := layout.terms[i]).variables) == 1
+    }
+    return [
+        v
+        for v in variables
+        if isinstance(v, Numeric) and v.label in alone
+        if all(readers[name] == 1 for name in columns_of(v.expression))
+    ]
+
+
+def _value(expression: Expression, rows: Rows, _: Etas) -> Array:
+    return numbers(expression, rows.table)
+
+
+def _curves(case: Case, tester: Tester) -> Iterator[tuple[float, Finding]]:
+    structure, estimate = case.result.structure, case.solution.estimate
+    terms = structure.predictors[0].terms
+    variables = _straight(structure.layout, terms)
+    if not variables:
+        return
+    expressions = [v.expression for v in variables]
+
+    def values(rows: Rows) -> list[Array]:
+        row, table = estimate.derivatives(rows), rows.table
+        own = rows.weighed(row.gradient[0]), rows.weighed(row.information()[0, 0])
+        return [*own, *(numbers(expression, table) for expression in expressions)]
+
+    score, weight, *samples = glance(case.data, values, len(variables))
+    found = [
+        (v, x, bins) for v, x in zip(variables, samples, strict=True) if len(bins := Bins.of(x)) > 2
+    ]
+    # Levels of a multinomial response each have a predictor of the formula's terms.
+    predictors = [k for k, p in enumerate(structure.predictors) if p.terms == terms]
+    predictors = predictors if structure.response.levels else [0]
+    tests = len(found) * len(predictors)
+    if len(found) > MOST_TESTED:
+        found = sorted(found, key=lambda f: -_promise(f[1], f[2], score, weight))[:MOST_TESTED]
+    along = [(functools.partial(_value, v.expression), bins) for v, _, bins in found]
+    sums = [binned(case, along, k) for k in predictors if along]
+    for (variable, x, bins), *own in zip(found, *sums, strict=True):
+        if best := _best_shape(tester, own, bins, _shapes(x, bins), LEVEL / tests):
+            test, shape = best
+            form = "a level for each value" if shape.function == "C" else "a curve"
+            message = (
+                f"The effect of {variable.label} is not a straight line: {form} would lower the "
+                f"deviance by about {about(test.gain, 3)} on {test.df} more "
+                f"degree{'s' * (test.df > 1)} of freedom ({evidence(test.p)})."
+            )
+            yield test.gain, Finding("nonlinearity", message, case.replacing(variable, shape.call))
+
+
+def _shapes(x: Array, bins: Bins) -> list[_Shape]:
+    shapes = []
+    for df in (df for df in SPLINES if df < len(bins) - 1 or (df == 2 and not bins.exact)):
+        knots = np.unique(np.quantile(x, np.linspace(0, 1, df + 1)))
+        option = ("df", Value(df))
+        if len(knots) <= df:  # quantiles that coincide, as where most rows are zero
+            inner = np.unique(np.quantile(bins.centres, np.linspace(0, 1, df + 1))[1:-1])
+            knots = np.array([x.min(), *inner, x.max()])
+            option = ("knots", Value(tuple(inner.tolist())))
+        shapes.append(_Shape("ns", (option,), bends(bins.centres, knots)))
+    return shapes + [_Shape("C", (), np.eye(len(bins)))] * bins.exact
+
+
+def _promise(x: Array, bins: Bins, score: Array, weight: Array) -> float:
+    """The score statistic of a modest curve in the sample, were the other columns unrelated."""
+    scores, weights = bins.totals(bins.codes(x), score, weight)
+    knots = np.quantile(bins.centres, np.linspace(0, 1, 5))
+    return float(((scores @ off_the_line(bends(bins.centres, knots), bins, weights)) ** 2).sum())
+
+
+def _best_shape(
+    tester: Tester, sums: Sequence[Binned], bins: Bins, shapes: Sequence[_Shape], level: float
+) -> tuple[Test, _Shape] | None:
+    """The best shape by Schwarz's criterion, among those that are significant and matter."""
+    tests = [(tester(own, bins, shape.columns), shape) for own in sums for shape in shapes]
+    passed = [(t, s) for t, s in tests if t and t.matters and t.p < level / len(shapes)]
+    price = math.log(tester.case.result.nobs)
+    return max(passed, key=lambda pair: pair[0].statistic - price * pair[0].df, default=None)
+
+
+def _link(case: Case, tester: Tester, curved: float) -> Iterator[Finding]:
+    """Pregibon's (1980) test for a bend in the predictor itself, and a link that removes it."""
+    glm, estimate, structure = case.glm, case.solution.estimate, case.result.structure
+    # Under another link an offset or exposure would mean something else.
+    if glm is None or structure.offsets or structure.absorbed or case.result.model.original:
+        return
+    if structure.roles.offset or structure.roles.exposure:
+        return
+    eta = glance(case.data, estimate.eta)[0]
+    if len(bins := Bins.of(eta)) < 3:
+        return
+    (sums,) = binned(case, [(lambda _, etas: etas[0], bins)])
+    best = _best_shape(tester, [sums], bins, _shapes(eta, bins)[:2], LEVEL)
+    if best is None:
+        return
+    test, (link, gain) = best[0], _best_link(case, glm)
+    if gain > LINK_SHARE * max(test.gain, curved):
+        yield Finding(
+            "wrong_link",
+            f"Under the {glm.link.name} link the residuals bend with the prediction "
+            f"({evidence(test.p)}). With the same terms, the {link} link lowers the deviance by "
+            f"about {about(gain, 3)}.",
+            case.update(link=link),
+        )
+
+
+def _best_link(case: Case, glm: Glm) -> tuple[str, float]:
+    """The other link that fits best, and how much deviance it would save on all rows."""
+    posed = case.solution.posed
+    sample = posed.data.sample(REFIT_ROWS)
+
+    def deviance(likelihood: Glm) -> float:
+        try:
+            return solve(posed.replace(data=sample, likelihood=likelihood)).deviance
+        except (ConvergenceError, InputError):
+            return math.inf
+
+    names = _SHARE_LINKS if glm.support.high == 1 else _AMOUNT_LINKS
+    names = ("identity",) if case.responses.negative and glm.link.name != "identity" else names
+    found = {n: deviance(Glm(glm.family, LINKS[n])) for n in names if n != glm.link.name}
+    best = min(found, key=found.__getitem__)
+    return best, (deviance(glm) - found[best]) * posed.data.census.nobs / sample.census.nobs

@@ -1,0 +1,195 @@
+"""Whether the response varies as much as its family says, and is zero as often."""
+
+import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import special
+
+from linkfit.data.table import Array
+from linkfit.design.rows import Rows
+from linkfit.inference.checks.finding import LEVEL, Case, Finding, copies, evidence, survey
+from linkfit.likelihood.family import Family
+from linkfit.likelihood.glm import Glm
+from linkfit.model.result import Result, Training
+
+# Between these ratios of variance, standard errors are within about a tenth of the truth.
+UNDERDISPERSED, OVERDISPERSED = 0.8, 1.2
+# The summary speaks up when they are a fifth too small, and that is no fluke.
+SERIOUS, SURE = 1.5, 1e-4
+# An excess of zeros matters from this share of all rows, and of the zeros that are expected.
+ZEROS_OF_ROWS, ZEROS_OF_EXPECTED = 0.01, 0.03
+_STEP = 1e-3  # for the variance function's derivatives; exact where it is quadratic
+
+# The family that frees each one's variance: where the likelihood can be kept, and otherwise.
+_FREER = {
+    "poisson": ("negative_binomial", "quasipoisson"),
+    "negative_binomial": ("negative_binomial", "quasipoisson"),
+    "binomial": ("quasibinomial", "quasibinomial"),
+    "exponential": ("gamma", "gamma"),
+}
+
+
+class Dispersion(NamedTuple):
+    """The variance as a multiple of the family's, and the chances of one so high, and so low."""
+
+    ratio: float = 1.0
+    above: float = 1.0
+    below: float = 1.0
+
+
+def variance_slopes(family: Family, mu: Array) -> tuple[Array, Array, Array]:
+    """V(mu) and its first two derivatives."""
+    step = _STEP * (np.abs(mu) + (mu == 0))
+    low, mid, high = (family.variance(mu + k * step) for k in (-1, 0, 1))
+    return mid, (high - low) / (2 * step), (high - 2 * mid + low) / step**2
+
+
+def _spread(rows: Rows, likelihood: Glm) -> Any:
+    """What multiplies V(mu). Weights on whole counts only repeat their terms."""
+    divisor = rows.trials if likelihood.counts else rows.weight
+    return likelihood.dispersion if divisor is None else likelihood.dispersion / divisor
+
+
+def dispersion(training: Training) -> Dispersion:
+    """A score test of a fixed dispersion, which holds its level on sparse counts.
+
+    A row's term is its squared Pearson residual, less 1 and less the part that the residual itself
+    explains (Dean and Lawless, 1989): that is zero for a binary response. Skewed rows are weighted
+    down, and the tail is that of a gamma with the sum's first three cumulants, which are known for
+    quadratic variance functions (Morris, 1982).
+    """
+    solution = training.solution
+    estimate, likelihood, data = (
+        solution.estimate,
+        solution.problem.likelihood,
+        solution.problem.data,
+    )
+    if not isinstance(likelihood, Glm) or solution.df_resid <= 0 or not training.reading.whole:
+        return Dispersion()
+    if likelihood.support.high == 1 and survey(data).binary:
+        return Dispersion()
+
+    def sums(rows: Rows) -> Array:
+        mu, spread = likelihood.mean(estimate.eta(rows)), _spread(rows, likelihood)
+        variance, slope, bend = variance_slopes(likelihood.family, mu)
+        error, skew, c = rows.y - mu, spread * slope**2 / variance, spread * bend / 2
+        weight = np.clip(1 + c, 0, 1) / (1 + skew)
+        term = error * (error / spread - slope) / variance - 1
+        third = 4 * (1 + c) * (2 + 4 * c + skew)
+        values = np.array([weight, weight * term, weight**2 * 2 * (1 + c), weight**3 * third])
+        return np.where(np.isfinite(values).all(axis=0), values, 0) @ copies(rows)
+
+    weight, excess, second, third = data.sum(sums)
+    if not (weight > 0 and second > 0):
+        return Dispersion()
+    left = solution.df_resid / data.census.nobs  # fitting shrinks the residuals by this much
+    ratio = max((1 + excess / weight) / left, 0)
+    shape = weight**2 / second * left
+    skewed = min(shape, 4 * second**3 / third**2 * left) if third else shape
+    at = skewed + (ratio - 1) * math.sqrt(shape * skewed)
+    above, below = special.gammaincc(skewed, max(at, 0)), special.gammainc(shape, shape * ratio)
+    # Pearson's estimate is the one that users know, so it is quoted unless skewness has spoilt it.
+    pearson = solution.pearson / solution.df_resid
+    agree = abs(pearson - ratio) < abs(ratio - 1) / 4
+    return Dispersion(float(pearson if agree else ratio), float(above), float(below))
+
+
+def serious_overdispersion(result: Result) -> float:
+    """The ratio of variances if the summary should flag it, else 0. Most fits need no pass."""
+    fixed = result.likelihood.dispersion is not None and not result.estimated
+    if not fixed or result.covariance.robust or not result.pearson > SERIOUS * result.df_resid > 0:
+        return 0.0
+
+    def compute(training: Training) -> float:
+        found = dispersion(training)
+        return found.ratio if found.ratio > SERIOUS and found.above < SURE else 0.0
+
+    if result.training is None and "overdispersion" not in result.known:
+        return 0.0
+    return result.remembered("overdispersion", compute)
+
+
+def check_dispersion(case: Case) -> Iterator[Finding]:
+    result, glm = case.result, case.glm
+    if glm is None or glm.dispersion is None or result.covariance.robust:
+        return
+    found = dispersion(result.rows("check"))
+    over = found.ratio > OVERDISPERSED and found.above < LEVEL and not result.estimated
+    under = found.ratio < UNDERDISPERSED and found.below < LEVEL
+    # An estimated theta can only add variance, so only at its limit is there a verdict.
+    if not over and not (under and all(glm.shapes[s] == math.inf for s in result.estimated)):
+        return
+    ratio = found.ratio
+    effect = f"about {math.sqrt(ratio):.1f} times too small" if over else "too large"
+    yield Finding(
+        "overdispersion" if over else "underdispersion",
+        f"The variance is {ratio:.{1 if ratio > 3 else 2}f} times what the "
+        f"{glm.name.replace('_', ' ')} family allows ({evidence(min(found.above, found.below))}), "
+        f"so the standard errors are {effect}.",
+        _freed(case, glm, over),
+    )
+
+
+def _freed(case: Case, glm: Glm, over: bool) -> str:
+    if glm.name not in _FREER or case.responses.binary:
+        return case.update(cov="HC1")
+    structure = case.result.structure
+    plain = not (structure.roles.weights or structure.absorbed)
+    family = _FREER[glm.name][not (over and plain)]
+    if family == glm.name:
+        return case.update(theta=None)
+    link = {} if glm.link.name == glm.family.default_link else {"link": glm.link.name}
+    return case.update(family=family, **link)
+
+
+def check_zeros(case: Case) -> Iterator[Finding]:
+    """Van den Broek's (1995) score test, for zeros that overdispersion does not account for."""
+    glm, estimate, result = case.glm, case.solution.estimate, case.result
+    if glm is None or not (glm.counts and glm.has_distribution and glm.multiplicative):
+        return
+    responses = case.responses
+    if not (responses.counts and responses.zero and responses.above_one):
+        return
+
+    def sums(rows: Rows) -> Array:
+        eta, zero = estimate.eta(rows), np.zeros(len(rows))
+        spread, mu = _spread(rows, glm), glm.mean(eta)
+        chance = np.exp(-glm.deviance(zero, eta) / (2 * spread))
+        variance = glm.family.variance(mu)
+        values = [rows.y == 0, chance, chance * (1 - chance), chance * mu**2 / variance / spread]
+        values += [mu**2 / variance / spread, (rows.y - mu) ** 2 - rows.y, mu**2]
+        return np.nan_to_num(np.array(values)) @ copies(rows)
+
+    zeros, expected, variance, slope, information, extra, squares = case.data.sum(sums)
+    deviation = math.sqrt(max(variance - slope**2 / information, 0)) or math.inf
+    p, nobs = float(special.ndtr((expected + 0.5 - zeros) / deviation)), case.data.census.nobs
+    if p >= LEVEL or zeros - expected < max(ZEROS_OF_ROWS * nobs, ZEROS_OF_EXPECTED * expected):
+        return
+    family = glm.name
+    if not result.estimated and extra > 0:
+        mixed, inflated = _zeros_at(case, glm, extra / squares)
+        if zeros < mixed + min((inflated - mixed) / 2, 3 * math.sqrt(mixed * (1 - mixed / nobs))):
+            return
+        family = "negative_binomial" if inflated > 1.1 * zeros else family
+    # Zero inflation has no form with absorbed effects, but robust errors keep the means sound.
+    fix = {"cov": "HC1"} if result.structure.absorbed else {"family": f"zero_inflated_{family}"}
+    yield Finding(
+        "excess_zeros",
+        f"There are {zeros:,.0f} zeros where the model expects {expected:,.0f} ({evidence(p)}), "
+        "more than overdispersion explains. Some rows may be unable to have an event at all.",
+        case.update(**fix),
+    )
+
+
+def _zeros_at(case: Case, glm: Glm, extra: float) -> Array:
+    """The zeros of a negative binomial and of a zero-inflated Poisson with Var = mu + extra mu^2."""
+    estimate = case.solution.estimate
+
+    def sums(rows: Rows) -> Array:
+        mu = glm.mean(estimate.eta(rows))
+        inflated = (extra + np.exp(-mu * (1 + extra))) / (1 + extra)
+        return np.array([np.exp(-np.log1p(extra * mu) / extra), inflated]) @ copies(rows)
+
+    return case.data.sum(sums)

@@ -1,0 +1,74 @@
+"""Rows that do not follow the model, and move its estimates."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from scipy import special
+
+from linkfit.data.parts import InMemory
+from linkfit.data.table import Array
+from linkfit.design.rows import Rows
+from linkfit.errors import InputError, listing, plural
+from linkfit.inference.checks.finding import LEVEL, Case, Finding, about, copies
+from linkfit.inference.leverage import SATURATED, Leverage
+from linkfit.model.result import Result
+
+SHIFT = 2.0  # standard errors by which a row must move some combination of the coefficients
+DOMINANT = 1.0  # the customary limit of Cook's distance
+MOST_ROWS = 10  # that a fix leaves out; more are a matter for the family
+
+
+def check_influence(case: Case) -> Iterator[Finding]:
+    """Rows with a large Cook's distance and a large likelihood residual (Williams, 1987)."""
+    glm, solution = case.glm, case.solution
+    estimate, df, width = solution.estimate, solution.df_resid, len(solution.beta)
+    if glm is None or df < 2 or not width or solution.boundary:
+        return
+    free = glm.dispersion is None
+    # Where all rows vary too much, that is another finding.
+    phi = solution.dispersion if free else max(solution.dispersion, solution.deviance / df)
+    leverage = Leverage(solution)
+
+    def suspects(rows: Rows) -> list[Array]:
+        eta, h = estimate.eta(rows), leverage(rows)
+        pearson = rows.weighted(glm.error(rows.y, eta) ** 2) / glm.variance(eta) / phi
+        shift = pearson * h / (1 - h) ** 2
+        at = np.flatnonzero((shift > SHIFT**2) & (h < 1 - SATURATED) & (copies(rows) > 0))
+        own = rows.take(at)
+        deviance = own.weighted(glm.deviance(own.y, [eta[0][at]])) / phi
+        place = np.arange(rows.source.rows)[own.position] if len(at) else at
+        return [np.array([place, shift[at], deviance + (pearson * h / (1 - h))[at]])]
+
+    place, shift, square = np.hstack(case.data.sum(suspects))
+    if free:  # measure each against the dispersion without it
+        square = square * (df - 1) / np.maximum(df - square, 1e-9)
+    p = special.fdtrc(1, df - 1, square) if free else special.chdtrc(1, square)
+    cook = shift / width
+    found = np.flatnonzero(p < np.where(cook > DOMINANT, LEVEL / 3, LEVEL / case.data.census.rows))
+    found = found[np.argsort(-cook[found])]
+    if not len(found):
+        return
+    named = isinstance(case.data.parts, InMemory) and len(found) <= MOST_ROWS
+    rows = place[found].astype(int).tolist()
+    where = f" ({listing(rows, MOST_ROWS)}, counting from 0)" * named
+    one = len(rows) == 1
+    yield Finding(
+        "influential_rows",
+        f"{plural(len(rows), 'row')}{where} {'lies' if one else 'lie'} far from the model and "
+        f"{'moves' if one else 'move'} it: Cook's distance reaches {about(cook.max(), 2)}, a "
+        f"shift of about {about(math.sqrt(shift.max()), 2)} standard errors. Look for a "
+        "mistake in the data, and see whether the conclusions hold either way.",
+        f"fit.without({sorted(rows)})" if named else case.update(cov="HC3"),
+    )
+
+
+def frequencies_without(result: Result, rows: Sequence[int]) -> Array:
+    """The fit's frequencies, with zero at these positions in its input."""
+    table, at = result.rows("without").table("without"), np.atleast_1d(rows)
+    if at.size and (at.dtype.kind not in "iu" or at.min() < 0 or at.max() >= table.rows):
+        raise InputError(f"without takes positions of rows, from 0 to {table.rows - 1}.")
+    own = result.structure.roles.values("frequencies", table)
+    frequencies = np.ones(table.rows) if own is None else own.copy()
+    frequencies[at.astype(np.intp)] = 0
+    return frequencies

@@ -1,0 +1,135 @@
+"""Whether the family suits the response: its variance as the mean grows, and its range."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from linkfit.data.table import Array
+from linkfit.design.rows import Rows
+from linkfit.errors import plural
+from linkfit.inference.checks.bins import Bins, glance
+from linkfit.inference.checks.dispersion import variance_slopes
+from linkfit.inference.checks.finding import LEVEL, Case, Finding, about, copies, evidence
+
+VARIANCE_RATIO = 1.8  # between the outer quarters of the predictions; less hardly moves an error
+IMPOSSIBLE_SHARE = 0.001  # of the rows, below which impossible means are a curiosity
+
+
+def check_variance(case: Case) -> Iterator[Finding]:
+    """Koenker's (1981) test for a trend in the squared Pearson residuals, on ranks of the mean."""
+    glm, estimate, phi = case.glm, case.solution.estimate, case.result.dispersion
+    if glm is None or glm.dispersion is not None or case.result.covariance.robust:
+        return
+    if case.responses.binary or not phi > 0:
+        return
+    bins = Bins.of(glance(case.data, lambda rows: [glm.mean(estimate.eta(rows))])[0])
+
+    def sums(rows: Rows) -> Array:
+        mu = glm.mean(estimate.eta(rows))
+        variance, slope, _ = variance_slopes(glm.family, mu)
+        square = rows.weighted((rows.y - mu) ** 2)
+        # A skewed row says little of its variance, and usually too low a value.
+        weight = 1 / (1 + phi * slope**2 / rows.weighted(variance))
+        pearson, held = square / (variance * phi), copies(rows) * weight
+        values = [
+            held,
+            held * pearson,
+            held * square,
+            *(held * weight * pearson**k for k in range(3)),
+        ]
+        return bins.totals(bins.codes(mu), *np.nan_to_num(values))
+
+    weight, pearson, square, *moments = case.data.sum(sums)
+    if len(bins) < 2 or not (weight > 0).all():
+        return
+    rank, mean = bins.ranks - np.average(bins.ranks, weights=weight), pearson.sum() / weight.sum()
+    local = moments[2] - 2 * mean * moments[1] + mean**2 * moments[0]
+    variance = max(rank**2 @ local, rank**2 @ moments[0] * local.sum() / moments[0].sum())
+    p = float(2 * special.ndtr(-abs(rank @ pearson) / np.sqrt(variance)))
+    ends = bins.ranks <= max(0.25, bins.ranks[0]), bins.ranks >= min(0.75, bins.ranks[-1])
+    low, high = (pearson[end].sum() / weight[end].sum() for end in ends)
+    if not (p < LEVEL and max(low, high) > VARIANCE_RATIO * min(low, high)):
+        return
+    power = _power(bins, weight, square)
+    pace = "faster" if high > low else "more slowly"
+    trend = f"grows {pace} with the mean than the {glm.name.replace('_', ' ')} family allows"
+    if (glm.family.variance(np.array([1.0, 2.0])) == 1).all():
+        trend = (
+            f"{'grows' if high > low else 'falls'} with the mean, but the model holds it constant"
+        )
+    yield Finding(
+        "wrong_variance",
+        f"The variance {trend}: squared Pearson residuals are {about(high / low, 2)} times as "
+        f"large in the top quarter of the predictions as in the bottom one ({evidence(p)})."
+        + (f" It goes about as the mean to the power {power:.1f}." if power > 0 else ""),
+        _matching(case, power),
+    )
+
+
+def _power(bins: Bins, weight: Array, square: Array) -> float:
+    """The slope of log variance against log mean, where most means are positive."""
+    usable = (bins.centres > 0) & (square > 0)
+    if usable.sum() < max(2, len(bins) / 2):
+        return math.nan
+    # A mean near zero is often the fault of the link, and its logarithm would outweigh the rest.
+    usable &= bins.centres >= min(bins.centres[usable][-2], np.median(bins.centres[usable]) / 10)
+    x, y = np.log(bins.centres[usable]), np.log(square / weight)[usable]
+    x -= np.average(x, weights=bins.shares[usable])
+    return float((x * bins.shares[usable]) @ y / (x**2 @ bins.shares[usable]))
+
+
+def _matching(case: Case, power: float) -> str:
+    """The call whose family has a variance of about this power, or else robust errors."""
+    responses, result = case.responses, case.result
+    plain = not (result.structure.absorbed or result.structure.roles.weights)
+    if responses.negative or result.model.original or result.likelihood.support.high == 1:
+        return case.update(cov="HC1")
+    change: dict[str, Any]
+    if not power > 0.5:
+        change = {}
+    elif power < 1.25:
+        change = {"family": "quasipoisson"}
+    elif responses.counts and plain:
+        change = {"family": "negative_binomial"}
+    elif responses.zero or power < 1.6:
+        change = {"family": "tweedie", "power": round(min(power, 1.9), 1)}
+    else:
+        change = {"family": "gamma" if power < 2.5 else "inverse_gaussian"}
+    if change.get("family") == result.likelihood.name and "power" not in change:
+        change = {}
+    return case.update(**(change or {"cov": "HC1"}))
+
+
+def check_range(case: Case) -> Iterator[Finding]:
+    """Means below 0 for a response that never is, or above 1 for a share."""
+    glm, estimate, responses = case.glm, case.solution.estimate, case.responses
+    if glm is None or responses.negative or case.result.model.original:
+        return
+    exposed = case.result.structure.roles.exposure
+    high = math.inf if responses.above_one or exposed else 1.0
+
+    def sums(rows: Rows) -> tuple[float, list[float]]:
+        mu = glm.mean(estimate.eta(rows))
+        return ((mu < 0) | (mu > high)) @ copies(rows), [mu.min(initial=0), mu.max(initial=0)]
+
+    rows, ends = case.data.sum(sums)
+    if rows <= IMPOSSIBLE_SHARE * case.result.nobs:
+        return
+    if high == 1:
+        family = "binomial" if responses.binary else "quasibinomial"
+    elif responses.counts:
+        family = "poisson" if case.result.structure.absorbed else "negative_binomial"
+    else:
+        family = "quasipoisson" if responses.zero else "gamma"
+    worst = min(ends) if -min(ends) > max(ends) - high else max(ends)
+    yield Finding(
+        "impossible_predictions",
+        f"{case.result.structure.response.label} is "
+        f"{'always from 0 to 1' if high == 1 else 'never negative'}, but the model predicts "
+        f"otherwise for {plural(rows, 'row')} ({rows / case.result.nobs:.1%}), as far as "
+        f"{about(worst, 3)}.",
+        case.update(family=family),
+    )
