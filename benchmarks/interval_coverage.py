@@ -68,7 +68,7 @@ def trial(rng, family):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--samples", type=int, default=1000)
+    parser.add_argument("--samples", type=int, default=500)
     parser.add_argument("families", nargs="*", default=list(MODELS))
     arguments = parser.parse_args()
     table = {}

@@ -313,3 +313,34 @@ def test_a_loaded_model_has_intervals_and_tests(tmp_path):
     assert loaded.test("x = 1").p == pytest.approx(fit.test("x = 1").p)
     with pytest.raises(lf.InputError, match="needs the rows"):
         loaded.effects()
+
+
+# Other kinds of fit
+
+
+@pytest.mark.parametrize("slopes", ["x", "x + h"])
+def test_absorbed_effects_give_the_tests_of_indicators(slopes):
+    absorbed, plain = (lf.glm(f"n ~ {slopes} {bar} g", DATA, family="poisson") for bar in "|+")
+    found = absorbed.anova()
+    assert_allclose(found, plain.anova().loc[found.index], 1e-6)
+    limits = [fit.confint(method="profile", names="x") for fit in (absorbed, plain)]
+    assert_allclose(*limits, 1e-6)
+    assert_allclose(absorbed.influence(), plain.influence(), 1e-5)
+    tests = [lf.anova(fit, fit.update("~ . + z")).iloc[-1] for fit in (absorbed, plain)]
+    assert_allclose(*tests, 1e-6)
+    for call in (absorbed.effects, lambda: absorbed.interval(DATA), lambda: absorbed.means("x")):
+        with pytest.raises(lf.InputError, match="absorbed"):
+            call()
+
+
+def test_a_penalised_fit_has_effects_but_no_tests():
+    fit = lf.path("a ~ x + z", DATA, alphas=[0.01]).at(0.01)
+    assert_allclose(fit.effects()["estimate"], fit.coef[1:])
+    assert fit.effects()["se"].isna().all()
+    for call in (fit.anova, fit.influence, lambda: fit.vcov("HC0")):
+        with pytest.raises(lf.InputError, match="penalised"):
+            call()
+
+
+def test_an_exact_fit_has_no_robust_errors():
+    assert lf.glm("a ~ x", DATA[:2], cov="HC0").se.isna().all()

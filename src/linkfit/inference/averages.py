@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from linkfit.data.faults import Inspection
 from linkfit.data.table import Array, Numbers, Table
 from linkfit.design.rows import Rows
 from linkfit.design.strands import Strand, strands
@@ -15,6 +16,7 @@ from linkfit.formula.tree import Expression, Name, columns_of
 from linkfit.formula.variables import Factor, Numeric
 from linkfit.inference.causes import Cause, pinned
 from linkfit.inference.slopes import slope, term_slopes
+from linkfit.model.absorbed import share
 from linkfit.model.model import Model
 from linkfit.solve.separation import MOVED
 
@@ -33,9 +35,13 @@ class Sums(NamedTuple):
 
 
 def offset_of(model: Model, table: Table) -> Any:
-    """The offsets and the log of the exposure, so that a mean is a total, as in `predict`."""
+    """The offsets, absorbed effects and log exposure, so that a mean is that of `predict`."""
     structure = model.structure
     offset = structure.offset(table, structure.roles)
+    if model.effects:
+        inspection = Inspection(table.rows)
+        absorbed = share(structure.absorbed, model.effects, table, "nan", inspection).eta
+        offset = absorbed if offset is None else offset + absorbed
     exposure = structure.roles.values("exposure", table)
     return (0.0 if offset is None else offset) + (0.0 if exposure is None else np.log(exposure))
 

@@ -76,7 +76,7 @@ def _ratio(a: float, b: float) -> float:
 def _sandwich(solution: Solution, meat: Array, undefined: Array, **facts: Any) -> Covariance:
     """B M B as a factor. With B = L L', the middle L' M L is well conditioned."""
     middle = solution.root.T @ meat @ solution.root
-    if not np.isfinite(middle).all():
+    if solution.df_resid <= 0 or not np.isfinite(middle).all():  # an exact fit has no residuals
         return Covariance(
             solution.basis.original(solution.root * np.nan), undefined | True, **facts
         )

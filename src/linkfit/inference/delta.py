@@ -43,6 +43,8 @@ class Delta:
         solution = self._result.rows("Averaging").solution
         if not solution.aliased.any():
             return np.empty(0, np.intp), np.empty((len(solution.aliased), 0))
+        if solution.absorbed:  # the effects can make up for any change in an aliased coefficient
+            return np.flatnonzero(solution.aliased), np.diag(solution.aliased)[:, solution.aliased]
         found = condition(solution.posed)
         size = np.abs(found.null) * solution.posed.extent[:, None]
         null = np.where(size < ESTIMABLE * size.max(axis=0, initial=0), 0, found.null)

@@ -15,15 +15,17 @@ from linkfit.design.rows import Observations, Rows
 from linkfit.errors import InputError, choose, unknown
 from linkfit.formula.evaluate import numbers
 from linkfit.formula.tree import Expression, Name
-from linkfit.formula.variables import Factor
+from linkfit.formula.variables import Factor, Numeric
 from linkfit.inference import averages
+from linkfit.inference.absorbed import refuse_absorbed
 from linkfit.inference.averages import Query, Scene, Sums
 from linkfit.inference.causes import Cause, causes, find, pinned
-from linkfit.inference.delta import Delta, mean_table
+from linkfit.inference.delta import Delta, interval_link, mean_table
 from linkfit.inference.grid import grid_means
 from linkfit.inference.grouping import MISSING, Grouping, Key
 from linkfit.inference.shifts import Shifts
 from linkfit.inference.wald import critical, wald_table
+from linkfit.likelihood.links import LINKS
 from linkfit.model.model import Coding, Model
 from linkfit.model.result import Result
 from linkfit.model.roles import Roles
@@ -49,6 +51,8 @@ def effects(
     wanted = causes(result.structure.layout, _data(result, "effects"))
     if variables is not None:
         wanted = [find(name, wanted) for name in _listed(variables)]
+    if result.structure.absorbed:
+        wanted = _free_of_absorbed(result, wanted, ratio)
     if not wanted:
         raise InputError("This model has no variable whose effect could be given.")
 
@@ -65,6 +69,22 @@ def effects(
 
     continuous = averages.OneMore if ratio else averages.Derivative
     return _tabulated(result, wanted, continuous, by, at, table)
+
+
+def _free_of_absorbed(result: Result, wanted: list[Cause], ratio: bool) -> list[Cause]:
+    """The causes that are not absorbed, if the absorbed effects cancel from all their effects."""
+    likelihood, model = result.likelihood, result.model
+    absorbed = {f.expression for effect in model.structure.absorbed for f in effect.factors}
+    wanted = [cause for cause in wanted if cause.expression not in absorbed]
+    if ratio:
+        lone = (averages.lone_variable(model, cause) for cause in wanted)
+        cancel = likelihood.multiplicative and all(isinstance(v, Numeric | Factor) for v in lone)
+    else:
+        cancel = interval_link(likelihood) == LINKS["identity"]
+    if not cancel or result.separation:
+        instead = "table(exponentiate=True) gives ratios." if likelihood.ratio else "Use table()."
+        refuse_absorbed(result, "This average effect", instead)
+    return wanted
 
 
 def _contrasts(
@@ -89,6 +109,7 @@ def means(
     """The mean at each level of a variable, averaged over the data or over a balanced grid."""
     choose("setting of over= called", over, ("data", "grid"))
     critical(level, np.inf)
+    refuse_absorbed(result, "An adjusted mean", "Average predict() for the mean alone.")
     data, delta = _data(result, "means"), Delta(result)
     every = causes(result.structure.layout, data)
     cause = _with_values(result, data, find(variable, every), values)

@@ -14,7 +14,7 @@ COLUMNS = "leverage", "cooks_distance", "std_residual"
 
 def influence(result: Result) -> pd.DataFrame:
     """A row per input row, for one copy of it. Those that the fit does not use are NaN."""
-    training = result.rows("influence")
+    training = result.unpenalised_rows("influence")
     solution, likelihood = training.solution, result.likelihood
     rows = solution.problem.data.parts.whole("influence")
     leverage, estimate, count = Leverage(solution), solution.estimate, likelihood.predictors

@@ -16,6 +16,7 @@ from linkfit.design.base import Design
 from linkfit.design.encode import encode
 from linkfit.design.matrix import tiles
 from linkfit.errors import InputError, choose
+from linkfit.inference.absorbed import refuse_absorbed
 from linkfit.inference.delta import Delta, decided, mean_limits, mean_table
 from linkfit.inference.wald import critical
 from linkfit.likelihood.base import Likelihood
@@ -67,6 +68,7 @@ def interval(
 
 def _require_possible(result: Result, predicting: bool, scale: str) -> None:
     likelihood, training = result.likelihood, result.training
+    refuse_absorbed(result, "An interval for a row", "predict() gives the mean alone.")
     if scale == "original" and result.model.smearing is None:
         raise InputError("scale='original' is for a linear model of log(y). Use 'response'.")
     if scale == "link" and (predicting or likelihood.predictors > 1):

@@ -14,7 +14,7 @@ from linkfit.inference.hypotheses import referred, zero_statistic
 from linkfit.likelihood.glm import glm_likelihood
 from linkfit.model.result import Result
 from linkfit.solve.driver import solve
-from linkfit.solve.problem import Parameters, Problem
+from linkfit.solve.problem import Parameters
 
 # A predictor is in a design's span if the squared share left over is under this.
 SPANNED = 1e-14
@@ -122,8 +122,9 @@ def _spans(small: Result, large: Result, wanted: Array) -> bool:
 
         data = Observations(pairs.map(target))
         left = size = data.sum(lambda rows: rows.y @ rows.y)
-        if len(columns) and size:
-            problem = Problem(data, glm_likelihood(), Parameters((columns,), data.width))
+        if (len(columns) or outer.groups) and size:
+            parameters = Parameters((columns,), data.width)
+            problem = outer.replace(data=data, likelihood=glm_likelihood(), parameters=parameters)
             left = solve(problem).deviance
         if left > SPANNED * size:
             return False

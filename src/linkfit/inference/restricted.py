@@ -32,7 +32,7 @@ class Restricted:
     """Refits a result's problem. Shape parameters stay as they are."""
 
     def __init__(self, result: Result, purpose: str) -> None:
-        self._solution = solution = result.rows(purpose).solution
+        self._solution = solution = result.unpenalised_rows(purpose).solution
         self._firth = result.method == "firth"
         if self._firth and not result.likelihood.canonical:
             raise InputError(
@@ -66,7 +66,7 @@ class Restricted:
         problem = self._problem.replace(
             parameters=dataclasses.replace(posed.only(free), fixed=fixed)
         )
-        if not free.any():
+        if not (free.any() or problem.groups):
             return Held(self._rise(_deviance(problem), posed.coefficients(held)), 0)
         whole = posed.only(self.estimable)
         method = functools.partial(Firth, whole=whole) if self._firth else None

@@ -109,6 +109,15 @@ class Result:
         self.training.source.verify()
         return self.training
 
+    def unpenalised_rows(self, purpose: str) -> Training:
+        """The rows, for inference that holds only at the likelihood's own optimum."""
+        if self.method == PENALISED:
+            raise InputError(
+                f"{purpose} does not hold for a penalised fit, whose estimates are biased by "
+                "design. Use lf.glm."
+            )
+        return self.rows(purpose)
+
     def replace(self, **changes: Any) -> "Result":
         return dataclasses.replace(self, **changes)
 
@@ -141,6 +150,15 @@ class Result:
     @property
     def bic(self) -> float:
         return math.log(self.nobs) * self.size - 2 * self.loglik
+
+    @property
+    def boolean_columns(self) -> Sequence[str]:
+        """The columns that held truth values, which SQL cannot treat as numbers."""
+
+        def find(rows: Rows) -> dict[str, None]:
+            return {name: None for name, c in rows.source.columns.items() if c.kind == "boolean"}
+
+        return self.remembered("boolean columns", lambda t: list(t.data.parts.sum(find)))
 
     def level_weights(self, factor: Factor) -> list[float]:
         """Each level's total weight, frequency, trials and exposure."""
