@@ -52,6 +52,7 @@ class Likelihood(ABC):
     dispersion: float | None = 1.0  # None: estimated
     domain: tuple[float, float] = (-math.inf, math.inf)  # of the first predictor
     canonical: bool = False  # the information is the observed curvature
+    convex: bool = False  # the loss is, so that it has no second optimum
     flat: bool = False  # the information does not depend on eta
     counts: bool = False  # the response counts events, so that exposure is an offset
     # What to advise if the counts are not whole. None: robust errors make the fit sound.
@@ -123,6 +124,10 @@ class Likelihood(ABC):
     def likelihood_dispersion(self, deviance: float, nobs: float, total: Total) -> float:
         """The dispersion at which the log-likelihood is reported."""
         return 1.0
+
+    def aim(self, y: Array, eta: Array) -> Array:
+        """For a lone predictor, a value that suits each y, drawn a little towards `eta`."""
+        return eta
 
     def escapes(self, y: Array) -> Array:
         """The way (+1 or -1) in which a lone predictor can run to infinity as the loss only falls.

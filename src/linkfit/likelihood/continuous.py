@@ -16,6 +16,7 @@ ABOVE_ZERO = Support(0.0, closed=False, remedy="If there are true zeros, use fam
 class Gaussian(Family):
     name, means, support = "gaussian", REAL_LINE, Support()
     default_link = canonical_link = flat_link = "identity"
+    convex_links = ("identity",)
 
     def variance(self, mu: Array) -> Array:
         return np.ones_like(mu)
@@ -84,6 +85,7 @@ class PowerVariance(Family):
 class Gamma(PowerVariance):
     name, power, support = "gamma", 2, ABOVE_ZERO
     canonical_link, flat_link = "inverse", "log"
+    convex_links = "inverse", "log"
 
     def log_peak(self, y: Array, weight: Array, trials: Array | None, dispersion: float) -> Array:
         shape = weight / dispersion
@@ -103,6 +105,7 @@ class Exponential(Gamma):
 
 class InverseGaussian(PowerVariance):
     name, power, support, canonical_link = "inverse_gaussian", 3, ABOVE_ZERO, "inverse_squared"
+    convex_links = "inverse_squared", "inverse"
 
     def log_peak(self, y: Array, weight: Array, trials: Array | None, dispersion: float) -> Array:
         return -(LOG_2PI + np.log(dispersion / weight) + 3 * np.log(y)) / 2

@@ -64,6 +64,7 @@ class Binomial(Counting):
 
     name, means, quantity = "binomial", UNIT, "risk"
     default_link = canonical_link = "logit"
+    convex_links = "logit", "probit", "cloglog", "loglog", "log", "identity"
     fractional_remedy = "Pass the trials as weights=, or use family='quasibinomial' or lf.beta."
     support = Support(0.0, 1.0, remedy="If it counts successes, pass their totals as trials=.")
 
@@ -110,6 +111,7 @@ class QuasiBinomial(Quasi, Binomial):
 
 class Poisson(Counting, PowerVariance):
     name, power, support, quantity, canonical_link = "poisson", 1, COUNTS, "rate", "log"
+    convex_links = "log", "identity", "sqrt"
     fractional_remedy = None
 
     def log_peak(self, y: Array, weight: Array, trials: Array | None, dispersion: float) -> Array:
@@ -131,6 +133,7 @@ class NegativeBinomial(Counting):
 
     theta: float | None = None
     name, support, quantity = "negative_binomial", COUNTS, "rate"
+    convex_links = ("log",)
 
     @property
     def parameters(self) -> dict[str, float | None]:

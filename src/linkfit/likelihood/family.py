@@ -65,6 +65,7 @@ class Family(ABC):
     name: str = "custom"
     default_link: str = "log"
     canonical_link: str | None = None  # under which observed and expected curvature agree
+    convex_links: tuple[str, ...] = ()  # under which the loss is convex in eta
     flat_link: str | None = None  # under which the expected curvature is constant
     means: tuple[float, float] = POSITIVE  # the open interval of valid means
     support: Support = Support(0.0)

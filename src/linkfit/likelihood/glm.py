@@ -56,6 +56,7 @@ class Glm(Likelihood):
             support=family.support,
             dispersion=family.dispersion,
             canonical=link == LINKS.get(family.canonical_link or ""),
+            convex=any(link == LINKS[name] for name in family.convex_links),
             flat=link == LINKS.get(family.flat_link or ""),
             counts=family.counts,
             fractional_remedy=family.fractional_remedy,
@@ -111,6 +112,11 @@ class Glm(Likelihood):
 
     def likelihood_dispersion(self, deviance: float, nobs: float, total: Total) -> float:
         return self.family.likelihood_dispersion(deviance, nobs, total)
+
+    def aim(self, y: Array, eta: Array) -> Array:
+        (low, _), (high, _) = self.ends
+        mu, inside = self.link.mean(eta), np.clip(y, low, high)
+        return self.link.link(np.where((y > low) & (y < high), y, (3 * inside + mu) / 4))
 
     def escapes(self, y: Array) -> Array:
         (low, at_low), (high, at_high) = self.ends

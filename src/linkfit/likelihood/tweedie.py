@@ -50,6 +50,10 @@ class Tweedie(PowerVariance):
         return ABOVE_ZERO._replace(remedy="If there are true zeros, use a power below 2.")
 
     @property
+    def convex_links(self) -> tuple[str, ...]:  # type: ignore[override]
+        return ("log",) if self.power <= 2 else ()
+
+    @property
     def _twin(self) -> Family | None:
         return {2: Gamma(), 3: InverseGaussian()}.get(self.power)  # type: ignore[call-overload]
 

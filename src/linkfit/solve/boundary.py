@@ -9,12 +9,12 @@ import numpy as np
 from linkfit.data.table import Array
 from linkfit.design.rows import Rows
 from linkfit.errors import InputError
-from linkfit.likelihood.base import Average, Curvature, Derivatives, Etas, Likelihood, Start
+from linkfit.likelihood.base import Average, Derivatives, Etas, Likelihood, Start
 from linkfit.solve.newton import Order, newton
 from linkfit.solve.problem import Problem
 
 # The barrier's strengths, relative to a row's loss. The last leaves rows about that far inside.
-BARRIERS = 10.0 ** -np.arange(1, 13)
+BARRIERS = 10.0 ** -np.arange(1, 14)
 # A row this near the boundary, in units of eta, is on it if its loss would be no worse there.
 ON_BOUNDARY = 1e-5
 _MARGINS = 0.5, 1e-2, 1e-4, 1e-7  # how far inside a start is sought, relative to the usual start
@@ -44,48 +44,64 @@ class _Altered(Likelihood):
 
 @dataclass(frozen=True)
 class Barrier(_Altered):
-    """The loss, less `strength` times the log of eta's distance from each end of its domain."""
+    """The loss, held off the ends of eta's domain in two ways that both vanish with `share`.
 
-    strength: float
+    A logarithm of the distance, which fades far from the end, serves any family. Moving y towards
+    `centre` keeps a mean that far inside even where the loss is steeper than any logarithm.
+    """
+
+    share: float
+    loss: float  # a row's typical loss
+    unit: float
+    centre: float
 
     def __post_init__(self) -> None:
         vars(self).update(domain=self.base.domain)
 
     def derivatives(self, y: Array, eta: Etas) -> Derivatives:
-        row = self.base.derivatives(y, eta)
-        gaps = [eta[0] - end for end in self.domain if math.isfinite(end)]
-
-        def observed() -> Curvature:
-            return {(0, 0): row.observed()[0, 0] + self.strength * sum(gap**-2 for gap in gaps)}
-
+        row = self.base.derivatives(y + self.share * (self.centre - y), eta)
+        loss, gradient, bend = row.loss, row.gradient[0], 0
+        strength = self.share * self.loss
+        for side, end in zip((1, -1), self.domain, strict=True):
+            if math.isfinite(end):
+                near = 1 / (side * (eta[0] - end))
+                far = near / (1 + self.unit * near)
+                loss = loss + strength * np.log1p(self.unit * near)
+                gradient = gradient - side * strength * (near - far)
+                bend = bend + strength * (near**2 - far**2)
         return Derivatives(
-            row.loss - self.strength * sum(np.log(np.abs(gap)) for gap in gaps),
-            (row.gradient[0] - self.strength * sum(1 / gap for gap in gaps),),
-            observed,
-            observed,
+            loss,
+            (gradient,),
+            lambda: {(0, 0): row.observed()[0, 0] + bend},
+            lambda: {(0, 0): row.information()[0, 0] + bend},
         )
 
-    canonical = True
 
-
-def barriers(problem: Problem, deviance: float) -> Iterator[Problem]:
+def barriers(problem: Problem, start: Array) -> Iterator[Problem]:
     """The problems along the central path, whose optima lead to the constrained one."""
-    scale = (deviance or 1.0) / problem.data.census.mass
-    return (problem.replace(likelihood=Barrier(problem.likelihood, scale * b)) for b in BARRIERS)
+    likelihood, census = problem.likelihood, problem.data.census
+    loss = (problem.at(start, Order.INFORMATION).deviance or 1.0) / census.mass
+    centre = problem.sum(start, lambda _, eta: likelihood.mean(eta)) / census.nobs
+    for share in BARRIERS:
+        yield problem.replace(likelihood=Barrier(likelihood, share, loss, problem.unit, centre))
 
 
-def rows_on_boundary(problem: Problem, beta: Array) -> int:
-    """How many rows have a mean at the end of its range."""
+def on_boundary(problem: Problem, beta: Array) -> tuple[int, float]:
+    """How many rows have a mean at the end of its range, and the deviance of their last gap."""
     likelihood, near = problem.likelihood, ON_BOUNDARY * problem.unit
+    if not likelihood.bounded:
+        return 0, 0.0
 
     def touching(rows: Rows, eta: Etas) -> Array:
         low, high = likelihood.domain
         end = np.where(eta[0] - low < high - eta[0], low, high)
         gap = eta[0] - end
-        here, closer = (likelihood.derivatives(rows.y, [end + gap * s]).loss for s in (1, 1e-3))
-        return (np.abs(gap) < near) & (closer <= here + 1e-4 * (np.abs(here) + 1))
+        here, there = (likelihood.deviance(rows.y, [end + gap * s]) for s in (1, 1e-100))
+        on = (np.abs(gap) < near) & (there <= here * (1 + 1e-3))
+        return np.array([on, rows.weighted(np.where(on, here - there, 0))])
 
-    return round(problem.sum(beta, touching)) if likelihood.bounded else 0
+    count, excess = problem.sum(beta, touching)
+    return round(count), excess
 
 
 @dataclass(frozen=True)

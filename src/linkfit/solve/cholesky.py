@@ -44,15 +44,18 @@ class Cholesky:
 
     @staticmethod
     def of(curvature: Array) -> "Cholesky":
-        """Factor the curvature, with Levenberg's damping if it is not positive definite."""
+        """Factor the curvature. If it is not positive definite, its eigenvalues lose their signs."""
         scaled, lengths = equilibrated(curvature)
         factor = upper_factor(scaled)
         if factor is not None:
             return Cholesky(factor, lengths, True)
-        scaled, damping = np.nan_to_num(scaled, posinf=0, neginf=0), LEAST_DAMPING
-        while upper_factor(scaled + damping * np.eye(len(scaled))) is None:
-            damping *= 10
-        factor = upper_factor(scaled + 2 * damping * np.eye(len(scaled)))
+        scaled = np.nan_to_num(scaled, posinf=0, neginf=0)
+        damping = LEAST_DAMPING * max(len(scaled) / 100, 1) * np.eye(len(scaled))
+        factor = upper_factor(scaled + damping)
+        if factor is None:
+            values, vectors = np.linalg.eigh(scaled)
+            positive = (vectors * np.abs(values)) @ vectors.T
+            factor = upper_factor(positive + damping * max(np.abs(values).max(), 1))
         assert factor is not None
         return Cholesky(factor, lengths, False)
 
