@@ -17,7 +17,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from linkfit.data import delimited
+import linkfit as lf
+from linkfit.data import delimited, quotes
 from linkfit.data.cells import looks_numeric, refuse_mistyped_numbers
 from linkfit.data.files import TEXT, File
 from linkfit.errors import InputError, LinkfitWarning
@@ -201,6 +202,8 @@ def test_none_is_a_level_and_na_is_not_lost_silently(saved):
     content = "y,cover\n1,None\n2,Full\n3,NA\n4,\n"
     with pytest.warns(LinkfitWarning, match="'cover', 'NA' is read as missing"):
         assert values(saved(content))["cover"] == ["None", "Full", None, None]
+    kept = values(saved(content.replace("4,", "NA,x"), keep="NA"))
+    assert kept == {"y": [1, 2, 3, None], "cover": ["None", "Full", "NA", "x"]}
     assert values(saved(content, missing=[""]))["cover"] == ["None", "Full", "NA", None]
 
 
@@ -218,6 +221,48 @@ def test_a_header_alone_gives_no_rows(saved):
 
 def test_one_column_is_not_split(saved):
     assert values(saved("home town\nSt Ives\nBath\n")) == {"home town": ["St Ives", "Bath"]}
+
+
+def test_one_column_with_decimal_commas_is_not_split(saved):
+    assert values(saved("dose\n1,5\n2\n-0,25\n")) == {"dose": [1.5, 2, -0.25]}
+    assert values(saved("a,b\n1,5\n0,25\n")) == {"a": [1, 0], "b": [5, 25]}
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+@pytest.mark.parametrize("rest", ["", "\n", "\n3,c\n4,d\n", '\n3,"c"\n4,d\n'])
+def test_a_quote_left_open_late_is_refused(saved, monkeypatch, rest, encoding):
+    monkeypatch.setattr(quotes, "CHUNK_BYTES", 1001)
+    content = ("x,y\n" + '1,"a"\n' * 2000 + '2,"b' + rest).encode(encoding)
+    for file in (saved(content), saved(lzma.compress(content))):
+        for read in (file.read, lambda columns, file=file: list(file.batches(columns, 99))):
+            with pytest.raises(InputError, match=r"line 2002, '2,\"b', is never closed"):
+                read(["x"])
+
+
+def test_line_breaks_and_inches_late_in_a_file_are_values(saved, monkeypatch):
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", 4096)
+    file = saved("x,y\n" + "1,a\n" * 2000 + '2,5" nail\n' + '3,"b\n""c"""\n' * 2000)
+    assert values(file)["y"][2000:] == ['5" nail'] + ['b\n"c"'] * 2000
+
+
+@pytest.mark.parametrize("family", ["binomial", "poisson"])
+@pytest.mark.parametrize("variant", VARIANTS)
+@pytest.mark.filterwarnings("ignore:Dropped 1 row")
+def test_a_variant_gives_the_clean_fit(saved, variant, family):
+    response, other = ("died", "claims") if family == "binomial" else ("claims", "died")
+    options = {"method": "firth"} if family == "binomial" else {}
+    for terms in ("dose", "city", other):
+        fit, clean = (
+            lf.glm(f"{response} ~ {terms}", data, family, **options)
+            for data in (saved(VARIANTS[variant]).path, COLUMNS)
+        )
+        pd.testing.assert_series_equal(fit.coef, clean.coef, check_exact=True)
+
+
+def test_a_typo_among_numbers_stops_the_fit(saved):
+    content = "y,x\n" + "".join(f"{i % 2},{i}.5\n" for i in range(3000)) + "1,3.O\n"
+    with pytest.raises(InputError, match=r"'3\.O' in row 3001"):
+        lf.glm("y ~ x", saved(content), "binomial")
 
 
 def test_long_identifiers_stay_distinct(saved):

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import chain, islice, takewhile
 from typing import Any, Self
 
@@ -14,6 +15,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from linkfit.data.cells import LABELS, decimal_mark, gaps_among_numbers, is_ambiguous, looks_numeric
+from linkfit.data.quotes import has_odd_line, refuse_unclosed
 from linkfit.errors import InputError, plural
 
 HEAD_BYTES = 1 << 23  # decides the encoding; most files saved by hand fit whole
@@ -55,7 +57,7 @@ class Delimited:
             head = head[: max(head.rfind(b"\n"), head.rfind(b"\r"))]  # never inside a character
         encoding = encoding or _encoding(head)
         text = head.decode(encoding, "replace").removeprefix("\ufeff")
-        separator = separator or max(SEPARATORS, key=lambda s: _regularity(text, s))
+        separator = separator or _separator(text)
         lines, rows = _first_rows(text, separator)
         at = header_row(rows) if header is None else sum(line < header for line in lines)
         if at >= len(rows):
@@ -103,6 +105,19 @@ class Delimited:
                 blank = _blank(table)
                 yield (table if blank is None else table.filter(pc.invert(blank))).select(fields)
 
+    @cached_property
+    def _spans_lines(self) -> bool:
+        """Whether a value may hold a line break. Where none does, threads share the text faster."""
+        with self.open() as stream:
+            if not has_odd_line(self._as_utf8(stream)):
+                return False
+        with self.open() as stream:
+            refuse_unclosed(self._as_utf8(stream), self.separator, self.skip)
+        return True
+
+    def _as_utf8(self, stream: Any) -> Any:
+        return pa.transcoding_input_stream(pa.input_stream(stream), self.encoding, "utf8")
+
     def _parse(
         self,
         parser: Callable[..., Any],
@@ -123,7 +138,7 @@ class Delimited:
             ),
             pyarrow.csv.ParseOptions(
                 delimiter=self.separator,
-                newlines_in_values=True,
+                newlines_in_values=self._spans_lines,
                 invalid_row_handler=lambda row: "error" if row.text.strip(blank) else "skip",
             ),
             pyarrow.csv.ConvertOptions(
@@ -200,6 +215,15 @@ def _first_rows(text: str, separator: str) -> tuple[list[int], list[list[str]]]:
         if cells > HEAD_CELLS and len(rows) >= LAYOUT_ROWS:
             break
     return lines, rows
+
+
+def _separator(text: str) -> str:
+    separator = max(SEPARATORS, key=lambda s: _regularity(text, s))
+    # Under a lone name, 1,5 is one number, though a comma splits every row alike.
+    rows = [",".join(row) for _, row in islice(_rows(text, separator), LAYOUT_ROWS)]
+    split = [row for row in rows if "," in row]
+    lone = split and rows[0] != split[0] and all(map(looks_numeric, split))
+    return ";" if separator == "," and lone else separator
 
 
 def _regularity(text: str, separator: str) -> tuple[float, bool]:

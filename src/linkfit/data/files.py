@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from linkfit.data import cells, storage
 from linkfit.data.delimited import Delimited, explained, joined
@@ -44,6 +45,7 @@ class File:
         header: the line or row that names the columns, counted from 1.
         missing: the spellings of a missing value, in place of the usual ones.
         text: columns to keep as labels, such as codes with leading zeros.
+        keep: spellings such as "NA" that are levels, and not missing, in columns of text.
     """
 
     path: str | os.PathLike[str]
@@ -55,10 +57,11 @@ class File:
     header: int | None = None
     missing: Sequence[str] | None = None
     text: Sequence[str] | None = None
+    keep: Sequence[str] | None = None
     _opened: dict[Any, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
-        for option in ("missing", "text"):
+        for option in ("missing", "text", "keep"):
             if (given := getattr(self, option)) is not None:
                 values = [given] if isinstance(given, str | int | float) else given
                 object.__setattr__(self, option, tuple(map(str, values)))
@@ -91,6 +94,14 @@ class File:
                 1 if storage.packing(path) == "text" else COMPRESSION_RATIO
             )
 
+    @property
+    def marks(self) -> tuple[str, str]:
+        """The separator and the decimal mark in which a CSV file can repeat this one's values."""
+        source = self._source
+        if isinstance(source, Delimited) and (source.separator == ";" or source.decimal == ","):
+            return ";", source.decimal or "."
+        return ",", "."
+
     def read(self, columns: Sequence[str]) -> pa.Table:
         """These columns, typed. Text is dictionary-encoded, and its field is marked `TEXT`."""
         source, fields = self._source, self._fields(columns)
@@ -109,9 +120,22 @@ class File:
             text.update(column.name for column in table.schema if column.metadata == TEXT)
             yield table
 
-    def verbatim(self, rows: int) -> Iterator[pa.Table]:
-        """Every column with its values as they stand, in the same batches as `batches`."""
+    def verbatim(self, rows: int, numbers: bool = False) -> Iterator[pa.Table]:
+        """Every column with its values as they stand, in the same batches as `batches`.
+
+        With `numbers`, a column of text becomes numbers if it holds nothing else, which takes one
+        more pass. Codes with leading zeros stay text.
+        """
         source = self._source
+        if numbers and isinstance(source, Delimited):
+            kept = self.text or ()
+            yield from cells.with_numbers(
+                partial(self.verbatim, rows),
+                source.decimal,
+                self.missing,
+                {*kept, *source.ambiguous},
+            )
+            return
         # An unnamed first column holds row names; an unnamed last one is a trailing separator.
         last = max((at for at, name in enumerate(source.header) if name), default=0)
         fields, names = range(last + 1), source.header[: last + 1]
@@ -187,13 +211,13 @@ class File:
         return pa.table(columns, schema=pa.schema(fields)) if fields else table
 
     def _without_missing(self, name: str, column: pa.DictionaryArray) -> pa.DictionaryArray:
-        if self.missing is not None:
-            return cells.without(column, ["", *self.missing])
-        found = [s for s in cells.MISSING if column.dictionary.index(s).as_py() >= 0]
-        if found:
+        spellings = cells.MISSING if self.missing is None else self.missing
+        present = column.dictionary.filter(pc.is_in(column.dictionary, pa.array(spellings, "str")))
+        found = [s for s in present.to_pylist() if s not in (self.keep or ())]
+        if found and self.missing is None:
             warn(
                 f"In the text column {name!r}, {listing([repr(s) for s in found])} is read as "
-                "missing. If it is a level, read the file as lf.File(path, missing=[''])."
+                f"missing. If it is a level, keep it: lf.File(path, keep={found[0]!r}), or --keep."
             )
         return cells.without(column, ["", *found])
 

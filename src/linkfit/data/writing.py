@@ -75,7 +75,10 @@ def _parquet(first: pa.Table, rest: Iterator[pa.Table], stream: BinaryIO) -> Non
 
     with pyarrow.parquet.ParquetWriter(stream, first.schema) as writer:
         for table in chain([first], rest):
-            writer.write_table(table.cast(first.schema))
+            try:
+                writer.write_table(table.cast(first.schema))
+            except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
+                raise InputError(f"A column changes its type ({error}). Write .csv.") from error
 
 
 def _delimited(

@@ -1,6 +1,7 @@
 """Links: the mean as a function of the linear predictor eta."""
 
 import math
+import re
 from abc import ABC, abstractmethod
 from typing import Any, NamedTuple
 
@@ -8,6 +9,7 @@ import numpy as np
 from scipy import special
 
 from linkfit.data.table import Array
+from linkfit.errors import InputError
 
 REAL_LINE = (-math.inf, math.inf)
 POSITIVE = (0.0, math.inf)
@@ -55,6 +57,15 @@ class Link(ABC):
     def log_tails(self, eta: Array) -> tuple[Jet, Jet]:
         """log mu and log(1 - mu)."""
         return self.log_mean(eta), _log(1 - self.mean(eta), -self.slope(eta), -self.bend(eta))
+
+    def mean_sql(self, eta: str) -> str:
+        """The mean of a piece of SQL."""
+        if self.sql is None:
+            raise InputError(
+                f"The {self.name} link has no SQL. Give its class the mean of a column called eta, "
+                "such as sql = 'LN(1 + EXP(eta))'."
+            )
+        return "(" + re.sub(r"\beta\b", eta if eta.isalnum() else f"({eta})", self.sql) + ")"
 
     def __eq__(self, other: object) -> bool:
         return type(other) is type(self) and vars(other) == vars(self)
@@ -118,11 +129,11 @@ class Sqrt(Power):
 
 
 class Inverse(Power):
-    name, exponent, means, sql = "inverse", -1.0, REAL_LINE, "1 / eta"
+    name, exponent, means, sql = "inverse", -1.0, REAL_LINE, "1 / NULLIF(eta, 0)"
 
 
 class InverseSquared(Power):
-    name, exponent, sql = "inverse_squared", -2.0, "1 / SQRT(eta)"
+    name, exponent, sql = "inverse_squared", -2.0, "CASE WHEN eta > 0 THEN 1 / SQRT(eta) END"
 
 
 class Log(Link):
@@ -145,7 +156,7 @@ class Log(Link):
 
 
 class Logit(Link):
-    name, means, sql = "logit", UNIT, "1 / (1 + EXP(LEAST(-eta, 700)))"
+    name, means, sql = "logit", UNIT, "1 / (1 + EXP(-eta))"
 
     def link(self, mu: Array) -> Array:
         return special.logit(mu)
@@ -235,7 +246,7 @@ class Cauchit(Symmetric):
 
 class CLogLog(Link):
     name, means = "cloglog", UNIT
-    sql = "CASE WHEN eta < -12 THEN EXP(eta - EXP(eta) / 2) ELSE 1 - EXP(-EXP(LEAST(eta, 5))) END"
+    sql = "-EXPM1(-EXP(eta))"
 
     def link(self, mu: Array) -> Array:
         return np.log(-np.log1p(-mu))
@@ -264,7 +275,7 @@ class CLogLog(Link):
 class LogLog(Link):
     """-log(-log(mu)), the mirror image of the complementary log-log."""
 
-    name, means, sql = "loglog", UNIT, "EXP(-EXP(GREATEST(LEAST(-eta, 6.5), -700)))"
+    name, means, sql = "loglog", UNIT, "EXP(-EXP(-eta))"
     _mirror = CLogLog()
 
     def link(self, mu: Array) -> Array:

@@ -1,0 +1,172 @@
+"""What the command accepts, and its help."""
+
+import argparse
+import re
+from typing import Any, NoReturn
+
+import linkfit
+
+FAMILIES = (
+    "gaussian (the default), binomial, poisson, exponential, gamma, negative_binomial, "
+    "inverse_gaussian, tweedie, quasipoisson, quasibinomial; multinomial, ordinal, beta, "
+    "zero_inflated_poisson, zero_inflated_negative_binomial, hurdle_poisson, "
+    "hurdle_negative_binomial"
+)
+LINKS = "identity, log, logit, probit, cloglog, loglog, cauchit, inverse, inverse_squared, sqrt"
+
+# Each option's placeholder and help, and any more that argparse needs. They are the library's
+# keywords of the same names.
+MODEL: dict[str, tuple[str | None, str, dict[str, Any]]] = {
+    "theta": (
+        "NUMBER",
+        "the negative binomial's shape; left out, it is estimated",
+        {"type": float},
+    ),
+    "power": ("NUMBER", "Tweedie's power; left out, it is estimated", {"type": float}),
+    "zero": ("FORMULA", "the zero part of a zero-inflated or hurdle model: '~ age'", {}),
+    "precision": ("FORMULA", "the precision of a beta model: '~ age'", {}),
+    "weights": ("COLUMN", "prior weights", {}),
+    "frequencies": ("COLUMN", "how many times each row counts", {}),
+    "trials": ("COLUMN", "the totals out of which a binomial response counts successes", {}),
+    "offset": ("COLUMN", "added to the linear predictor", {}),
+    "exposure": ("COLUMN", "the time or size over which the response is a total", {}),
+    "cov": ("KIND", "standard errors: model, or the robust HC0, HC1, HC2 or HC3", {}),
+    "cluster": ("COLUMN", "cluster the errors; repeat for several ways", {"action": "append"}),
+    "method": (None, "firth is finite under separation", {"choices": ["ml", "firth"]}),
+    "missing": (None, "what to do about incomplete rows", {"choices": ["drop", "raise"]}),
+}
+FILE: dict[str, tuple[str | None, str, dict[str, Any]]] = {
+    "separator": ("CHARACTER", "between fields, or 'tab'", {}),
+    "decimal": ("MARK", "the decimal mark: . or ,", {}),
+    "encoding": ("NAME", "of the text, such as cp1250", {}),
+    "sheet": ("NAME", "of a workbook", {}),
+    "header": ("LINE", "the line that names the columns, from 1", {"type": int}),
+    "na": ("TEXT", "a spelling of missing, in place of the usual ones", {"action": "append"}),
+    "keep": ("TEXT", "a level, such as NA, that would be read as missing", {"action": "append"}),
+    "text": ("COLUMN", "keep it as labels, so that 007 is not 7", {"action": "append"}),
+}
+EXAMPLES = {
+    "fit": """\
+  linkfit fit bikeshare.csv "bikers ~ C(hr) + temp" --family poisson
+  linkfit fit policies.xlsx "claims ~ region + ns(age, df=4)" --family poisson \\
+      --exposure years --save model.json --report report.html
+""",
+    "predict": """\
+  linkfit predict model.json quotes.csv --output priced.parquet
+  linkfit predict model.json quotes.csv --exposure 1 --interval confidence
+""",
+    "compare": """\
+  linkfit compare bikeshare.csv "bikers ~ temp" --family poisson --family negative_binomial
+  linkfit compare train.csv "cost ~ age" "log(cost) ~ age" --test later.csv
+""",
+}
+_KEYWORD = re.compile(
+    rf"(?<![(\w'\"])(?<!path, )(family|link|unseen|scale|{'|'.join(MODEL)})"
+    r"=(?:(['\"])(\w+)\2|(\d+)|(?=[\s.,]))"
+)
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"linkfit: error: {message}. See '{self.prog} --help'.\n")
+
+
+def parser() -> argparse.ArgumentParser:
+    top = _Parser(
+        prog="linkfit",
+        description="Fit generalized linear models to a file, and predict from them.",
+        **_with_examples("".join(EXAMPLES.values())),
+    )
+    top.add_argument("--version", action="version", version=f"linkfit {linkfit.__version__}")
+    commands = top.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, about, add_arguments in (
+        ("fit", "Fit a model and print its summary.", _fit),
+        ("predict", "Add a saved model's predictions to a file's rows.", _predict),
+        ("compare", "Fit several models and set them side by side.", _compare),
+    ):
+        command = commands.add_parser(
+            name, help=about, description=about, **_with_examples(EXAMPLES[name])
+        )
+        add_arguments(command)
+        _add(command.add_argument_group("reading DATA (found from the file if left out)"), FILE)
+    return top
+
+
+def as_options(message: str) -> str:
+    """A message of the library's, with `family='gamma'` spelt `--family gamma`."""
+    return _KEYWORD.sub(lambda m: f"--{m[1]} {m[3] or m[4] or ''}".rstrip(), message)
+
+
+def given(arguments: argparse.Namespace, options: dict[str, Any]) -> dict[str, Any]:
+    """Those of the options that were used."""
+    return {key: value for key in options if (value := getattr(arguments, key)) is not None}
+
+
+def _with_examples(examples: str) -> dict[str, Any]:
+    formatter = argparse.RawDescriptionHelpFormatter
+    return {"epilog": f"examples:\n{examples}", "formatter_class": formatter}
+
+
+def _add(group: Any, options: dict[str, tuple[str | None, str, dict[str, Any]]]) -> None:
+    for name, (placeholder, about, settings) in options.items():
+        group.add_argument(f"--{name}", metavar=placeholder, help=about, **settings)
+
+
+def _add_data(command: argparse.ArgumentParser) -> None:
+    about = "CSV, TSV, compressed text, xlsx or Parquet; a glob in quotes; - for standard input"
+    command.add_argument("data", metavar="DATA", help=about)
+
+
+def _add_model(command: argparse.ArgumentParser, **settings: Any) -> None:
+    group = command.add_argument_group("the model")
+    group.add_argument("--family", help=FAMILIES, **settings)
+    group.add_argument("--link", help=LINKS, **settings)
+    _add(group, MODEL)
+
+
+def _add_level(group: Any) -> None:
+    group.add_argument("--level", type=float, default=0.95, help="of the intervals (default 0.95)")
+
+
+def _fit(command: argparse.ArgumentParser) -> None:
+    _add_data(command)
+    command.add_argument("formula", metavar="FORMULA", help="such as 'y ~ x + group', in quotes")
+    _add_model(command)
+    group = command.add_argument_group("output")
+    group.add_argument("--json", action="store_true", help="print one JSON object instead")
+    group.add_argument("--check", action="store_true", help="also look for what the model misses")
+    group.add_argument("--save", metavar="MODEL", help="write the model, for linkfit predict")
+    group.add_argument("--report", metavar="HTML", help="write a report with pictures")
+    _add_level(group)
+
+
+def _predict(command: argparse.ArgumentParser) -> None:
+    command.add_argument("model", metavar="MODEL", help="a file from linkfit fit --save")
+    _add_data(command)
+    add = command.add_argument
+    add("-o", "--output", default="-", metavar="FILE", help=".csv, .tsv, .parquet or .xlsx")
+    add("--name", default="prediction", help="of the new column (default prediction)")
+    add("--scale", choices=["response", "link", "original"], default="response")
+    about = "for a level that the fit never saw: stop, leave a gap, or take the reference"
+    add("--unseen", choices=["raise", "nan", "base"], default="raise", help=about)
+    about = "add a standard error and an interval, for the mean or for a new response"
+    add(
+        "--interval",
+        nargs="?",
+        const="confidence",
+        choices=["confidence", "prediction"],
+        help=about,
+    )
+    _add_level(command)
+    for role in ("offset", "exposure"):
+        add(f"--{role}", metavar="COLUMN|NUMBER", help="in place of the column that the fit used")
+
+
+def _compare(command: argparse.ArgumentParser) -> None:
+    _add_data(command)
+    about = "each is fitted with every --family and --link"
+    command.add_argument("formula", metavar="FORMULA", nargs="+", help=about)
+    _add_model(command, action="append")
+    group = command.add_argument_group("output")
+    group.add_argument("--test", metavar="DATA", help="score the fits on these rows instead")
+    group.add_argument("--json", action="store_true", help="print a JSON list, an object a fit")

@@ -1,0 +1,35 @@
+"""`linkfit compare`."""
+
+import itertools
+from argparse import Namespace
+
+import linkfit
+from linkfit.cli.arguments import MODEL, given
+from linkfit.cli.shared import check_families, data_file, fitted, print_json
+from linkfit.data.opening import open_source
+from linkfit.data.progress import tracked
+from linkfit.errors import ConvergenceError, InputError
+
+
+def run(arguments: Namespace) -> None:
+    families, options = arguments.family or ["gaussian"], given(arguments, MODEL)
+    check_families(families, options)
+    choices = list(itertools.product(arguments.formula, families, arguments.link or [None]))
+    if len(choices) < 2:
+        raise InputError("There is only one model. Give another --family, --link or formula.")
+    source = open_source(data_file(arguments.data, arguments))  # so that it is read only once
+    fits = []
+    for formula, family, link in tracked(choices, "Fitting", unit="model"):
+        try:
+            fits.append(fitted(formula, source, family, options | {"link": link}))
+        except (InputError, ConvergenceError) as error:
+            raise InputError(f"In the {family} fit of {formula!r}: {error}") from error
+    test = arguments.test and data_file(arguments.test, arguments)
+    table = linkfit.compare(*fits, data=test)
+    if arguments.json:
+        rows = zip(choices, table.to_dict("records"), strict=True)
+        print_json(
+            [{**row, "formula": formula, "family": name} for (formula, name, _), row in rows]
+        )
+    else:
+        print(table)

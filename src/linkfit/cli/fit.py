@@ -1,0 +1,64 @@
+"""`linkfit fit`."""
+
+import textwrap
+from argparse import Namespace
+from collections.abc import Sequence
+from typing import Any
+
+from linkfit.cli.arguments import MODEL, given
+from linkfit.cli.shared import check_families, check_outputs, data_file, fitted, print_json
+from linkfit.fit import Fit
+from linkfit.inference.wald import critical
+from linkfit.present.sheet import WIDTH
+
+STATISTICS = "nobs df_resid deviance null_deviance dispersion loglik aic bic converged iterations"
+
+
+def run(arguments: Namespace) -> None:
+    family, options = arguments.family or "gaussian", given(arguments, MODEL)
+    check_families([family], options)
+    critical(arguments.level, float("inf"))
+    file = data_file(arguments.data, arguments)
+    check_outputs([arguments.save, arguments.report], file)
+    fit = fitted(arguments.formula, file, family, options | {"link": arguments.link})
+    findings = fit.check() if arguments.check else None
+    # Files come first, so that a reader who closes the pipe early does not lose them.
+    if arguments.save:
+        fit.save(arguments.save)
+    if arguments.report:
+        fit.report(arguments.report)
+    if arguments.json:
+        print_json({"family": family, **_record(fit, arguments.level), **_listed(findings)})
+        return
+    print(fit.summary(arguments.level))
+    if findings is not None:
+        print("", *_described(findings), sep="\n")
+
+
+def _record(fit: Fit, level: float) -> dict[str, Any]:
+    table, result = fit.table(level).rename(columns={"estimate": "coef"}), fit.result
+    return {
+        "model": result.likelihood.title,
+        "formula": fit.formula,
+        **table.to_dict(),
+        "level": level,
+        "cov": result.covariance.kind,
+        **{name: getattr(fit, name) for name in STATISTICS.split()},
+        **result.likelihood.shapes,
+        "dropped": result.dropped.incomplete,
+        "separation": result.separation and vars(result.separation),
+    }
+
+
+def _listed(findings: Sequence[Any] | None) -> dict[str, Any]:
+    if findings is None:
+        return {}
+    return {"findings": [{"kind": f.kind, "message": f.message, "fix": f.fix} for f in findings]}
+
+
+def _described(findings: Sequence[Any]) -> list[str]:
+    lines = ["The checks found:" if findings else "The checks found nothing wrong."]
+    for finding in findings:
+        lines += textwrap.wrap(finding.message, WIDTH, initial_indent="* ", subsequent_indent="  ")
+        lines += [f"  Try: {finding.fix}"] * bool(finding.fix)
+    return lines

@@ -1,0 +1,134 @@
+"""`linkfit predict`: one batch of rows at a time, from the input to the output."""
+
+import dataclasses
+from argparse import Namespace
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+import linkfit
+from linkfit.cli.shared import check_outputs, data_file
+from linkfit.data.cells import MISSING, looks_numeric
+from linkfit.data.faults import Faults
+from linkfit.data.files import File
+from linkfit.data.filesets import files_at
+from linkfit.data.opening import open_source
+from linkfit.data.progress import Progress
+from linkfit.data.table import Array
+from linkfit.data.writing import format_of, write_tables
+from linkfit.errors import InputError, listing
+from linkfit.fit import Fit
+from linkfit.formula.tree import Name
+from linkfit.formula.variables import Factor
+from linkfit.model.model import Predicted
+from linkfit.model.structure import Structure
+
+BATCH_CELLS = 1 << 21  # some tens of megabytes of text
+
+
+def run(arguments: Namespace) -> None:
+    kind = format_of(arguments.output)
+    file = data_file(arguments.data, arguments)
+    check_outputs([arguments.output], file, File(arguments.model))
+    fit = linkfit.load(arguments.model)
+    files = [_as_fitted(own, fit.result.structure) for own in files_at(file)]
+    tables = _predicted(files, fit, arguments, numbers=kind in ("parquet", "xlsx"))
+    write_tables(tables, arguments.output, *files[0].marks)
+
+
+def _as_fitted(file: File, structure: Structure) -> File:
+    """The file, read so that the model's levels stay what they were: NA a level, 007 not 7."""
+    text, keep = [*(file.text or ())], [*(file.keep or ())]
+    absorbed = [factor for effect in structure.absorbed for factor in effect.factors]
+    for factor in (*structure.layout.variables, *absorbed):
+        if isinstance(factor, Factor) and isinstance(column := factor.expression, Name):
+            levels = [level for level in factor.levels if isinstance(level, str)]
+            keep += [level for level in levels if level in MISSING]
+            if column.name in file.names and any(map(_would_be_typed, levels)):
+                text.append(column.name)
+    return dataclasses.replace(file, text=text, keep=keep)
+
+
+def _would_be_typed(level: str) -> bool:
+    return looks_numeric(level) or level.lower() in ("true", "false")
+
+
+def _batches(
+    files: list[File], fit: Fit, arguments: Namespace, numbers: bool
+) -> Iterator[tuple[pa.Table, pa.Table]]:
+    """The columns that prediction may read, typed, beside all columns as they stand."""
+    structure, names = fit.result.structure, files[0].names
+    roles = structure.roles
+    wanted = {*structure.inputs, arguments.offset or roles.offset}
+    wanted |= {arguments.exposure or roles.exposure}
+    if arguments.interval == "prediction":  # the spread of a response depends on these too
+        wanted |= {roles.trials, roles.weights}
+    open_source(files[0]).checked(structure.inputs)
+    rows = max(BATCH_CELLS // max(len(names), 1), 1)
+    for file in files:
+        if file.names != names:
+            raise InputError(f"{file.path} and {files[0].path} have different columns.")
+        typed = file.batches([name for name in names if name in wanted], rows)
+        yield from zip(typed, file.verbatim(rows, numbers), strict=True)
+
+
+def _predicted(
+    files: list[File], fit: Fit, arguments: Namespace, numbers: bool
+) -> Iterator[pa.Table]:
+    """The input's batches with the new columns. After a fault, the rest are only inspected."""
+    model, faults, limits, undetermined = fit.result.model, Faults(0, {}), 0, 0
+    keywords = {r: _column_or_number(arguments, r, files[0]) for r in ("offset", "exposure")}
+    with Progress("Predicting", unit="row") as progress:
+        for batch, original in _batches(files, fit, arguments, numbers):
+            source, roles = model.open(batch, **keywords)
+            table = source.read(model.structure.inputs + roles.columns).whole("predict")
+            own = model.on(table, roles, arguments.scale, arguments.unseen)
+            faults, limits = faults + own.faults, limits + own.limits
+            undetermined += own.undetermined
+            if not faults.found:
+                added = _named(fit, own.values, arguments.name, arguments.scale)
+                yield _beside(original, added | _intervals(fit, batch, arguments, keywords))
+            progress.advance(len(batch))
+    faults.refuse()
+    Predicted(np.empty(0), faults, limits, undetermined).warn()
+
+
+def _column_or_number(arguments: Namespace, role: str, file: File) -> str | float | None:
+    value = getattr(arguments, role)
+    try:
+        return value if value is None or value in file.names else float(value)
+    except ValueError:
+        return value
+
+
+def _named(fit: Fit, values: Array, name: str, scale: str) -> dict[str, Array]:
+    """One column, or one for each level of the response or each linear predictor."""
+    if values.ndim == 1:
+        return {name: values}
+    levels = fit.result.structure.response.levels
+    suffixes = levels if scale == "response" else range(1, len(values) + 1)
+    return {f"{name}_{suffix}": row for suffix, row in zip(suffixes, values, strict=True)}
+
+
+def _intervals(
+    fit: Fit, batch: pa.Table, arguments: Namespace, keywords: dict[str, Any]
+) -> dict[str, Array]:
+    if not arguments.interval:
+        return {}
+    options = {"scale": arguments.scale, "unseen": arguments.unseen, **keywords}
+    table = fit.interval(batch, arguments.interval, arguments.level, **options)
+    added: dict[str, Array] = {}
+    for key in ("se", "lower", "upper"):
+        values = table[key].to_numpy()
+        if fit.result.likelihood.categorical:
+            values = values.reshape(-1, len(fit.result.structure.response.levels)).T
+        added |= _named(fit, values, f"{arguments.name}_{key}", arguments.scale)
+    return added
+
+
+def _beside(original: pa.Table, added: dict[str, Array]) -> pa.Table:
+    if taken := [repr(name) for name in added if name in original.column_names]:
+        raise InputError(f"The data has a column {listing(taken)} already. Give another --name.")
+    return pa.table([*original.columns, *added.values()], [*original.column_names, *added])

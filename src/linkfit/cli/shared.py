@@ -1,0 +1,82 @@
+"""What the commands share: files from options, and models by name."""
+
+import json
+import math
+import os
+from argparse import Namespace
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import linkfit
+from linkfit import several
+from linkfit.cli.arguments import FILE, given
+from linkfit.data.files import File
+from linkfit.data.filesets import files_at
+from linkfit.errors import InputError, choose
+from linkfit.fit import Fit
+from linkfit.likelihood.glm import FAMILIES
+
+MODELS = [*FAMILIES, *several.MODELS]  # every --family
+# The options that only some families take, with a word of those families' names.
+_OWNERS = {
+    "theta": ("negative_binomial",),
+    "power": ("tweedie",),
+    "zero": ("zero_inflated", "hurdle"),
+    "precision": ("beta",),
+}
+
+
+def data_file(path: str, arguments: Namespace) -> File:
+    options = given(arguments, FILE)
+    return File(path, missing=options.pop("na", None), **options)
+
+
+def check_families(families: Iterable[str], options: Mapping[str, Any]) -> None:
+    """Refuse an unknown family, or an option that none of the families takes."""
+    for family in families:
+        choose("family", family, MODELS)
+    for option in options:
+        if not any(_takes(family, option) for family in families):
+            owners = " or ".join(name for name in MODELS if _takes(name, option))
+            raise InputError(f"--{option} belongs to --family {owners}.")
+
+
+def fitted(formula: str, data: Any, family: str, options: Mapping[str, Any]) -> Fit:
+    """The fit of one --family, with those of the options that it takes."""
+    own = {
+        key: value for key, value in options.items() if _takes(family, key) and value is not None
+    }
+    return linkfit.glm(formula, data, family, **own)
+
+
+def _takes(family: str, option: str) -> bool:
+    return option not in _OWNERS or any(word in family for word in _OWNERS[option])
+
+
+def check_outputs(outputs: Iterable[str | None], *inputs: File) -> None:
+    """Refuse, before any long work, to write where it cannot be done or would destroy an input."""
+    sources = [Path(file.path).expanduser() for given in inputs for file in files_at(given)]
+    taken = set()
+    for output in filter(None, outputs):
+        path = Path(output).expanduser()
+        if path.is_file() and any(s.is_file() and os.path.samefile(path, s) for s in sources):
+            raise InputError(f"Writing {output} would overwrite an input. Choose another name.")
+        if path.is_dir() or not path.parent.is_dir():
+            cause = "it is a folder" if path.is_dir() else f"there is no folder {path.parent}"
+            raise InputError(f"Cannot write {output}: {cause}.")
+        if path.resolve() in taken:
+            raise InputError(f"{output} is named for two outputs. Give each its own file.")
+        taken.add(path.resolve())
+
+
+def print_json(value: Any) -> None:
+    print(json.dumps(_strict(value), indent=2, allow_nan=False))
+
+
+def _strict(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {key: _strict(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_strict, value))
+    return str(value) if isinstance(value, float) and not math.isfinite(value) else value
