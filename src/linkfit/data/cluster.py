@@ -3,6 +3,7 @@
 import pickle
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
@@ -36,6 +37,8 @@ R = TypeVar("R")
 # and a worker short of memory can still spill and reload it.
 BUNDLE_BYTES = 1 << 28
 FETCHED = 64  # bundles whose results the client takes in at once
+# Room for a block's temporaries, made of pieces small enough to come from the heap.
+SCRATCH_BYTES, SCRATCH_PIECE = 12 << 20, 120 << 10
 
 
 class _Bundle:
@@ -50,10 +53,22 @@ class _Bundle:
         return len(header) + sum(len(array.raw()) for array in arrays)
 
 
+@contextmanager
+def _scratch_room() -> Iterator[None]:
+    """Leave a hole in the heap for the blocks' temporaries.
+
+    Dask has glibc hand freed memory straight back to the system, so each temporary would fault its
+    pages in anew, which triples the time of a pass. A hole below a live array is reused instead.
+    """
+    pieces = [np.empty(SCRATCH_PIECE, np.uint8) for _ in range(SCRATCH_BYTES // SCRATCH_PIECE)]
+    pieces[:] = [max(pieces, key=lambda piece: piece.ctypes.data)]
+    yield
+
+
 def _apply(bundles: Sequence[_Bundle], work: bytes) -> list[Any]:
     """A task: the pickled `work` of each part. Dask has a thread for each core already."""
     function = pickle.loads(work)
-    with one_thread(), np.errstate(all="ignore"):
+    with one_thread(), _scratch_room(), np.errstate(all="ignore"):
         return [function(values) for values in zip(*(b.parts for b in bundles), strict=True)]
 
 

@@ -5,6 +5,7 @@ import glob
 import os
 import re
 from collections.abc import Iterator, Sequence
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -104,7 +105,9 @@ class FileSet(Stream):
 def _folder_values(files: Sequence[File]) -> dict[str, list[Any]]:
     """Each file's value of the columns that Hive's layout keeps in the names of folders."""
     folders = [Path(file.path).absolute().parent.parts for file in files]
-    shared = len(os.path.commonprefix(folders))
+    shared = sum(
+        1 for _ in takewhile(lambda same: len(set(same)) == 1, zip(*folders, strict=False))
+    )
     pairs = [dict(name.split("=", 1) for name in own[shared:] if "=" in name) for own in folders]
     keys = [key for key in pairs[0] if all(key in own for own in pairs)]
     return {key: _typed([unquote(own[key]) for own in pairs]) for key in keys}

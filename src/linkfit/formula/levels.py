@@ -1,7 +1,7 @@
 """A factor's levels: which occur, in which order, which are pooled and which is the reference."""
 
 import dataclasses
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import Any
 
