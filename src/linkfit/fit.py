@@ -96,6 +96,11 @@ class Fit:
         return self.result.structure.formula
 
     @property
+    def classes(self) -> list[Any]:
+        """The levels of a categorical response, in the order of `predict`'s columns."""
+        return list(self.result.structure.response.levels)
+
+    @property
     def deviance(self) -> float:
         return self.result.deviance
 

@@ -8,10 +8,12 @@ from typing import Any
 import numpy as np
 
 from linkfit.calls import Request
-from linkfit.errors import InputError, choose, listing, unknown
+from linkfit.data.table import Array
+from linkfit.errors import InputError, choose, listing, unknown, warn
 from linkfit.estimation import Bound, estimate
 from linkfit.fit import Fit, Origin
 from linkfit.formula.parse import Formula
+from linkfit.formula.tree import columns_of
 from linkfit.likelihood.base import Likelihood
 from linkfit.likelihood.beta import Beta
 from linkfit.likelihood.categorical import Multinomial, Ordinal
@@ -67,6 +69,7 @@ def ordinal(formula: str | Formula, data: Any, link: str | Link = "logit", **key
     with_constant = dataclasses.replace(request.formula, intercept=True)
     bound = dataclasses.replace(request, formula=with_constant).bind("category")
     levels, (slopes,) = _levels(bound), bound.structure.predictors
+    _warn_if_alphabetical(bound)
     cuts = [Predictor((), f"{low}|{high}") for low, high in itertools.pairwise(levels)]
     predictors = [dataclasses.replace(slopes, constant=None), *cuts]
     return _fit(ordinal, request, bound, Ordinal(len(levels), inverse), predictors)
@@ -145,11 +148,11 @@ def _two_part(
     theta: float | None,
     keywords: Mapping[str, Any],
 ) -> Fit:
-    choose(f"{kind.name} family", family, COUNT_FAMILIES)
+    choose(f"{kind.kind} family", family, COUNT_FAMILIES)
     likelihood = kind(family, glm_likelihood(family, theta=theta).shapes.get("theta"))
     own = {"family": family, "zero": zero, "theta": theta}
     request, bound, predictors = _bind_two(
-        _request(kind.name, formula, data, keywords, **own), "zero"
+        _request(likelihood.name, formula, data, keywords, **own), "zero"
     )
     shape = [Predictor((), "log(theta)", shape="theta")] * (likelihood.predictors - 2)
     return _fit(function, request, bound, likelihood, predictors + shape)
@@ -166,6 +169,10 @@ def _request(
             raise InputError(f"{key}= has no meaning in this {name} model. Leave it out.")
         raise unknown("keyword", key, [*own, *SHARED])
     request = Request.of(formula, data, {k: v for k, v in keywords.items() if k in SHARED} | own)
+    if request.roles.exposure and "zero" not in own:
+        raise InputError(
+            f"exposure= has no meaning in this {name} model. Use the column as a term."
+        )
     if request.formula.absorbed:
         second = [f" The second part's terms go in {key}='~ ...'." for key in own if key in PARTS]
         raise InputError(
@@ -199,15 +206,32 @@ def _levels(bound: Bound) -> list[str]:
             f"The response {response.label!r} has {len(response.levels):,} levels, over the limit "
             f"of {MAX_LEVELS}. Band it with cut(), or use lf.glm for a measurement."
         )
-    seen = bound.screened.kept.sum(
-        lambda kept: dict.fromkeys(np.unique(response.values(kept.table)).tolist())
-    )
-    if absent := [repr(level) for code, level in enumerate(response.levels) if code not in seen]:
+    count = len(response.levels)
+    seen = bound.screened.kept.sum(lambda kept: _tally(response.values(kept.table), count))
+    if absent := [repr(response.levels[code]) for code in np.flatnonzero(seen == 0)]:
         raise InputError(
             f"No row of the response {response.label!r} has the level {listing(absent)}. "
             "Leave it out of the levels."
         )
     return list(map(str, response.levels))
+
+
+def _tally(codes: Array, count: int) -> Array:
+    return np.bincount(codes[codes >= 0].astype(np.intp), minlength=count)
+
+
+def _warn_if_alphabetical(bound: Bound) -> None:
+    """Words such as high, low and medium seldom sort in the order that they mean."""
+    response = bound.structure.response
+    words = all(isinstance(level, str) and level[:1].isalpha() for level in response.levels)
+    if not words or len(response.levels) < 3 or columns_of(response.expression) != [response.label]:
+        return
+    if not bound.binder.finder.occurring(response.expression)[1]:
+        warn(
+            f"The response {response.label!r} declares no order, so it is taken as alphabetical: "
+            f"{listing(response.levels)}. To set it, write C({response.label}, levels=[...]) or "
+            "make the column categorical."
+        )
 
 
 def _fit(

@@ -13,6 +13,7 @@ from linkfit.design.rows import Observations, Rows
 from linkfit.errors import InputError, choose, warn
 from linkfit.inference.clusters import Clusters
 from linkfit.inference.leverage import SATURATED, Leverage
+from linkfit.likelihood.base import ByPair, all_pairs
 from linkfit.model.covariance import Covariance
 from linkfit.model.result import Training
 from linkfit.model.roles import cluster_columns
@@ -192,6 +193,5 @@ def _lone_products(estimate: Estimate, rows: Rows) -> Array:
 
 def _products(estimate: Estimate, rows: Rows, scores: Any, counts: Any) -> Array:
     """The sum of each row's outer product of its scores, `counts` times over."""
-    pairs = itertools.combinations_with_replacement(range(len(scores)), 2)
-    weights = {(k, m): counts * scores[k] * scores[m] for k, m in pairs}
+    weights = ByPair(all_pairs(len(scores)), lambda k, m: counts * scores[k] * scores[m])
     return estimate.parameters.gram(rows, weights)

@@ -42,6 +42,8 @@ def residuals(result: Result, kind: str, seed: int | None = 0) -> Array:
     if kind == "quantile":
         return _quantile_residuals(result, seed)
     likelihood = result.likelihood
+    if kind == "working" and likelihood.categorical:
+        raise InputError("Levels have no working residuals. Use 'response' or 'pearson'.")
 
     def work(outcome: Outcome, eta: Etas, _: slice) -> Array:
         error = likelihood.error(outcome.y, eta)
@@ -54,7 +56,8 @@ def residuals(result: Result, kind: str, seed: int | None = 0) -> Array:
             values = error * np.sqrt(weight / likelihood.variance(eta))
         else:
             values = likelihood.deviance_residual(outcome.y, eta) * np.sqrt(weight)
-        return values if result.separation is None else np.where(error == 0, 0, values)
+        at_limit = result.separation is not None and values.shape == error.shape
+        return np.where(error == 0, 0, values) if at_limit else values
 
     return by_row(result, "residuals", work).T
 

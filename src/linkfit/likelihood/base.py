@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -13,9 +13,29 @@ from linkfit.likelihood.family import Support, Total
 
 Etas: TypeAlias = Sequence[Array]  # one array per linear predictor
 # Second derivatives by pair of predictors (k <= l). An absent pair is zero.
-Curvature: TypeAlias = dict[tuple[int, int], Any]
+Curvature: TypeAlias = Mapping[tuple[int, int], Any]
 # The weighted mean over the data of a function of (y, offset), which may give several rows.
 Average: TypeAlias = Callable[[Callable[[Array, Any], Array]], Any]
+
+
+class ByPair(Curvature):
+    """Per-row values that are computed as they are read, since many predictors have many pairs."""
+
+    def __init__(self, pairs: Collection[tuple[int, int]], values: Callable[[int, int], Any]):
+        self._pairs, self._values = pairs, values
+
+    def __getitem__(self, pair: tuple[int, int]) -> Any:
+        return self._values(*pair)
+
+    def __iter__(self) -> Iterator[tuple[int, int]]:
+        return iter(self._pairs)
+
+    def __len__(self) -> int:
+        return len(self._pairs)
+
+
+def all_pairs(predictors: int) -> list[tuple[int, int]]:
+    return [(k, m) for k in range(predictors) for m in range(k, predictors)]
 
 
 class Derivatives(NamedTuple):
@@ -148,6 +168,10 @@ class Likelihood(ABC):
     def title(self) -> str:
         """The model in a few words."""
         return self.name
+
+    def meaning(self, levels: Sequence[str]) -> str | None:
+        """What the predictors stand for, given the response's levels, if that needs saying."""
+        return None
 
     @property
     def ratio(self) -> str | None:

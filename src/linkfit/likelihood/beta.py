@@ -47,7 +47,7 @@ class Beta(Joint):
         in_a, in_b = lead_a + d_a - mu * d_phi, lead_b + d_b - nu * d_phi  # slopes in log a, log b
         gradient = in_a * p.slope + in_b * q.slope, in_a + in_b
 
-        def expected() -> Curvature:
+        def expected() -> dict[tuple[int, int], Array]:
             e_a, e_b, e_phi = map(remainder_bend, (a, b, whole))
             return {
                 (0, 0): (a + e_a) * p.slope**2 + (b + e_b) * q.slope**2,
@@ -106,6 +106,9 @@ class Beta(Joint):
     @property
     def title(self) -> str:
         return f"Beta regression, {self.link.name} link"
+
+    def meaning(self, levels: Sequence[str]) -> str | None:
+        return "the mean; 'precision:' is log phi, where Var = mu (1 - mu) / (1 + phi)"
 
     @property
     def ratio(self) -> str | None:

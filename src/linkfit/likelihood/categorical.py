@@ -7,11 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from linkfit.data.table import Array
-from linkfit.likelihood.base import Average, Curvature, Derivatives, Etas, Start
+from linkfit.errors import listing
+from linkfit.likelihood.base import Average, ByPair, Curvature, Derivatives, Etas, Start, all_pairs
 from linkfit.likelihood.family import Support
 from linkfit.likelihood.joint import Joint, observed
 from linkfit.likelihood.links import LINKS, Jet, Link
 
+SHOWN_LEVELS = 12
 LEAST_SHARE = 1e-6  # what a level starts with if the sample that gives the start has missed it
 
 
@@ -76,8 +78,7 @@ class Multinomial(Categorical):
         gradient.ravel()[cells] -= 1
 
         def curvature() -> Curvature:
-            pairs = itertools.combinations_with_replacement(range(self.predictors), 2)
-            return {(k, m): p[k + 1] * ((k == m) - p[m + 1]) for k, m in pairs}
+            return ByPair(all_pairs(self.predictors), lambda k, m: p[k + 1] * ((k == m) - p[m + 1]))
 
         return observed(np.log(total) - own, list(gradient[1:]), curvature)
 
@@ -104,6 +105,9 @@ class Multinomial(Categorical):
     @property
     def title(self) -> str:
         return "Multinomial logit"
+
+    def meaning(self, levels: Sequence[str]) -> str | None:
+        return f"the log odds of {listing(levels[1:], SHOWN_LEVELS)} against {levels[0]}"
 
     @property
     def ratio(self) -> str | None:
@@ -209,6 +213,11 @@ class Ordinal(Categorical):
     @property
     def title(self) -> str:
         return f"Ordinal model, {self.link.name} link"
+
+    def meaning(self, levels: Sequence[str]) -> str | None:
+        return (
+            f"the order {listing(levels, SHOWN_LEVELS)}; a positive slope favours the later levels"
+        )
 
     @property
     def ratio(self) -> str | None:

@@ -4,14 +4,19 @@ import math
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from scipy import special
 
 from linkfit.data.table import Array
 from linkfit.likelihood.base import Average, Curvature, Derivatives, Etas, NamedLimit, Start
-from linkfit.likelihood.counts import LOG_MEAN_BOUND, NegativeBinomialLaw, PoissonLaw
+from linkfit.likelihood.counts import (
+    LOG_MEAN_BOUND,
+    LOG_THETA_BOUND,
+    NegativeBinomialLaw,
+    PoissonLaw,
+)
 from linkfit.likelihood.discrete import COUNTS
 from linkfit.likelihood.joint import Joint, observed, softplus
 from linkfit.likelihood.links import LARGEST_EXPONENT, LINKS
@@ -47,10 +52,14 @@ class TwoPart(Joint):
 
     family: str = "poisson"  # or "negative_binomial"
     theta: float | None = None  # if it is given
+    kind: ClassVar[str]
+    _sign: ClassVar[int]  # the way in which the zero part moves to make positive counts likelier
+    _event: ClassVar[str]  # what the zero part is the logit of
     support, counts, multiplicative, whole = COUNTS, True, True, True
 
     def __post_init__(self) -> None:
-        vars(self).update(predictors=2 + (self.family != "poisson" and self.theta is None))
+        predictors = 2 + (self.family != "poisson" and self.theta is None)
+        vars(self).update(name=f"{self.kind}_{self.family}", predictors=predictors)
 
     @abstractmethod
     def _mixing(self, positive: Array, z: Array, logit: Array) -> Mixing: ...
@@ -135,11 +144,6 @@ class TwoPart(Joint):
         return np.sign(self.error(y, eta)) * np.sqrt(np.maximum(gap, 0))
 
     @property
-    @abstractmethod
-    def _sign(self) -> int:
-        """The way in which the zero part moves to make positive counts likelier."""
-
-    @property
     def has_distribution(self) -> bool:
         return True
 
@@ -190,22 +194,24 @@ class TwoPart(Joint):
     @property
     def title(self) -> str:
         family = "Poisson" if self.family == "poisson" else "negative binomial"
-        return f"{self.name.capitalize()} {family} model"
+        return f"{self.kind.replace('_', '-').capitalize()} {family} model"
+
+    def meaning(self, levels: Sequence[str]) -> str | None:
+        return f"the log rate of the counts; 'zero:' is the log odds of {self._event}"
 
     @property
     def ratio(self) -> str | None:
         return "ratio"  # of rates in the count part, and of odds in the zero part
 
     def multiplied(self, predictor: int) -> str | None:
-        event = "an excess zero" if self._sign < 0 else "a positive count"
-        return f"the odds of {event}" if predictor else "the rate in the count part"
+        return f"the odds of {self._event}" if predictor else "the rate in the count part"
 
 
 @dataclass(frozen=True)
 class ZeroInflated(TwoPart):
     """The zero part is the logit of an excess zero; other rows follow the law (Lambert, 1992)."""
 
-    name, _sign = "zero-inflated", -1
+    kind, _sign, _event = "zero_inflated", -1, "an excess zero"
 
     def _mixing(self, positive: Array, z: Array, logit: Array) -> Mixing:
         excess, ordinary = _LOGIT.log_tails(logit)
@@ -251,7 +257,7 @@ class ZeroInflated(TwoPart):
 class Hurdle(TwoPart):
     """The zero part is the logit of a positive count, which is zero-truncated (Mullahy, 1986)."""
 
-    name, _sign = "hurdle", 1
+    kind, _sign, _event = "hurdle", 1, "a positive count"
 
     def _mixing(self, positive: Array, z: Array, logit: Array) -> Mixing:
         crossed, stopped = _LOGIT.log_tails(logit)
@@ -266,8 +272,10 @@ class Hurdle(TwoPart):
 
     def mean_sql(self) -> list[str]:
         z = mu = f"EXP(MAXIMUM(eta0, {-LOG_MEAN_BOUND}))"
-        if self.family != "poisson":
-            theta = "EXP(eta2)" if self.theta is None else repr(self.theta)
+        if self.family != "poisson" and self.theta != math.inf:  # within the law's own bounds
+            log = "eta2" if self.theta is None else repr(math.log(self.theta))
+            mu = f"EXP(MAXIMUM(eta0 + MAXIMUM({-LOG_THETA_BOUND} - ({log}), 0), {-LOG_MEAN_BOUND}))"
+            theta = f"EXP(MINIMUM(MAXIMUM({log}, {-LOG_THETA_BOUND}), {LOG_THETA_BOUND}))"
             z = f"{theta} * LOG1P({mu} / {theta})"
         truncated = f"CASE WHEN eta0 = -9e999 THEN 0 ELSE -{mu} / EXPM1(-{z}) END"
         return [f"{truncated} / (1 + EXP(-eta1))"]

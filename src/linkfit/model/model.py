@@ -126,6 +126,10 @@ class Model:
         predicted = self.on(table, roles, scale, unseen)
         predicted.faults.refuse()
         predicted.warn()
+        if scale == "link" and self.likelihood.predictors > 1:
+            # Cuts and shapes are the same in every row, and are among the estimates.
+            shown = sum(p.shape is None for p in self.structure.predictors)
+            return predicted.values[0 if self.likelihood.stand_ins else slice(shown)].T
         return predicted.values.T
 
     def on(self, table: Table, roles: Roles, scale: str, unseen: str) -> Predicted:

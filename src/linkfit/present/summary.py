@@ -36,7 +36,9 @@ def _facts(result: Result) -> Iterator[tuple[str, str]]:
     structure, dropped = result.structure, result.dropped
     yield "Formula", textwrap.shorten(structure.formula, LONGEST_FORMULA, placeholder=" ...")
     levels = structure.response.levels
-    if len(levels) == 2 and not result.likelihood.categorical:
+    if meaning := result.likelihood.meaning(list(map(str, levels))):
+        yield "Models", meaning
+    elif len(levels) == 2:
         yield (
             "Models",
             f"the probability that {structure.response.label} is {levels[1]}, not {levels[0]}",

@@ -164,10 +164,16 @@ class Approach:
         far = np.where(free, basis.original(held), 0)
         signs, beta = np.sign(far), held.copy()
         beta[null.determined] += found.descent.beta
+        losses: dict[bytes, float] = {}  # parameters that can only move together share a pass
         for j in np.flatnonzero(free):
-            # Its sign is open if the loss does not notice when this parameter alone turns round.
-            loss = problem.at(beta - TURN * far[j] * null.lever(forms[j]), Order.GRADIENT).loss
-            if not signs[j] or (np.isfinite(loss) and not self._below(found.loss, loss)):
+            # Its sign is open if the loss does not notice when this parameter turns round.
+            turn = TURN * far[j] * null.lever(forms[j])
+            key = (np.rint(turn * problem.extent) + 0.0).tobytes()
+            if key not in losses:
+                losses[key] = problem.at(beta - turn, Order.GRADIENT).loss
+            if not signs[j] or (
+                np.isfinite(losses[key]) and not self._below(found.loss, losses[key])
+            ):
                 signs[j] = np.nan
         rows = problem.sum(beta, lambda r, eta: 1.0 * (likelihood.deviance(r.y, eta) < PERFECT))
         return Limit(far / likelihood.far, signs, round(rows))

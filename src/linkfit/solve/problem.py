@@ -11,7 +11,7 @@ import numpy as np
 
 from linkfit.data.table import Array
 from linkfit.design.rows import Observations, Rows
-from linkfit.likelihood.base import Curvature, Derivatives, Etas, Likelihood
+from linkfit.likelihood.base import ByPair, Curvature, Derivatives, Etas, Likelihood
 from linkfit.solve.cholesky import Cholesky
 from linkfit.solve.newton import Order, Point
 
@@ -183,7 +183,7 @@ class _Pass:
         second = row.observed() if self.order is Order.CURVATURE else row.information()
         matrix = None
         if not self.known:
-            matrix = parameters.gram(rows, {pair: rows.weighed(h) for pair, h in second.items()})
+            matrix = parameters.gram(rows, ByPair(second, lambda k, m: rows.weighed(second[k, m])))
         if self.order is Order.CURVATURE:
             return loss, gradient, matrix, math.nan, math.nan
         deviance = _total(likelihood.deviance(rows.y, eta), mass)
