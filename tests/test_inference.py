@@ -344,3 +344,9 @@ def test_a_penalised_fit_has_effects_but_no_tests():
 
 def test_an_exact_fit_has_no_robust_errors():
     assert lf.glm("a ~ x", DATA[:2], cov="HC0").se.isna().all()
+
+
+@pytest.mark.parametrize("family", ["poisson", "gamma"])
+def test_no_exposure_gives_nothing_for_certain(family):
+    fit = lf.glm("I(n + 1) ~ x", DATA, family=family, exposure="e")
+    assert (fit.interval(DATA[:1], "prediction", exposure=0) == 0).all(axis=None)

@@ -224,3 +224,15 @@ def test_a_matrix_has_effects():
 def test_bad_requests_are_refused(call, message):
     with pytest.raises(lf.InputError, match=message):
         call(lf.glm("a ~ log(x) + g", DATA))
+
+
+def test_a_number_that_only_steps_changes_by_one_unit():
+    fit = lf.glm("y ~ floor(x) + z", DATA, family="binomial")
+    check(fit.effects().loc["x"], fit, change(DATA.assign(x=DATA.x + 1), DATA))
+
+
+@pytest.mark.parametrize("over", ["data", "grid"])
+def test_a_banded_column_takes_numbers_and_a_boolean_keeps_its_levels(over):
+    fit = lf.glm("y ~ cut(x, [1, 2, 4]) + b", DATA.assign(b=DATA.b > 0), family="binomial")
+    assert_allclose(fit.means("x", over, values=[1.5, 3]), fit.means("x", over))
+    assert fit.means("b", over).index.dtype == bool

@@ -165,7 +165,7 @@ class NotNumericError(InputError):
 
 
 def _not_numeric(source: Expression, value: Labels) -> NotNumericError:
-    example = next(level for level in value.levels if isinstance(level, str))
+    example = next(level for level in value.levels if not isinstance(level, int | float))
     error = NotNumericError(
         f"{text(source)} must be numeric here, but it holds text such as {example!r}. "
         "Convert the column to numbers, or use it as a factor."

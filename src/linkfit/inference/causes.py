@@ -1,6 +1,6 @@
 """What a user can imagine changing in the data, and the table after such a change."""
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -27,6 +27,7 @@ class Cause:
     levels: tuple[Hashable, ...] = ()
     base: int = 0
     binary: bool = False
+    smooth: bool = False  # it has a derivative, which a column that is only rounded lacks
 
     def column(self, codes: Array) -> Labels:
         """A column of its levels, which arithmetic can use too if they are numbers."""
@@ -45,7 +46,7 @@ def causes(layout: Layout, data: Observations) -> list[Cause]:
     factors = {v.expression: v for v in layout.variables if isinstance(v, Factor)}
     found = {e: name for v in layout.variables for e, name in _sources(v, layout, data).items()}
     others = [expression for expression in found if expression not in factors]
-    texts, wide = data.parts.sum(lambda rows: _survey(rows, others))
+    texts, wide, booleans = data.parts.sum(lambda rows: _survey(rows, others))
     readers = _readers(layout)
 
     def cause(expression: Expression, name: str) -> Cause:
@@ -56,8 +57,11 @@ def causes(layout: Layout, data: Observations) -> list[Cause]:
             levels = [*texts[expression]]
             return Cause(name, expression, terms, tuple(in_order(levels)))
         if expression in wide:
-            return Cause(name, expression, terms)
-        return Cause(name, expression, terms, (0, 1), binary=True)
+            variables = (v for i in terms for v in layout.terms[i].variables)
+            smooth = any(is_smooth(v.expression, name) for v in variables)
+            return Cause(name, expression, terms, smooth=smooth)
+        levels = [False, True] if expression in booleans else [0, 1]
+        return Cause(name, expression, terms, tuple(levels), binary=True)
 
     every = (cause(expression, name) for expression, name in found.items())
     return [c for c in every if c.levels or isinstance(c.expression, Name)]
@@ -89,8 +93,8 @@ def _readers(layout: Layout) -> dict[Expression, dict[int, None]]:
     return readers
 
 
-def _survey(rows: Rows, expressions: Iterable[Expression]) -> tuple[dict[Any, Any], ...]:
-    """The levels of those that hold labels, and those that hold more than zeros and ones."""
+def _survey(rows: Rows, expressions: Sequence[Expression]) -> tuple[dict[Any, Any], ...]:
+    """The levels of those that hold labels, those with more than 0 and 1, and the booleans."""
     texts: dict[Expression, Any] = {}
     wide: dict[Expression, None] = {}
     table = rows.table
@@ -100,7 +104,7 @@ def _survey(rows: Rows, expressions: Iterable[Expression]) -> tuple[dict[Any, An
             texts[expression] = dict.fromkeys(present(evaluate(expression, table).labels))
         elif any(((x := numbers(expression, t)) != (x != 0)).any() for t in (head, table)):
             wide[expression] = None
-    return texts, wide
+    return texts, wide, {e: None for e in expressions if evaluate(e, head).kind == "boolean"}
 
 
 def find(name: str, among: Sequence[Cause]) -> Cause:
@@ -110,6 +114,11 @@ def find(name: str, among: Sequence[Cause]) -> Cause:
         if spelling in by_label:
             return by_label[spelling]
     raise unknown("variable in the model called", name, by_label)
+
+
+def column_cause(name: str, layout: Layout) -> Cause:
+    """A column itself, with every term that reads it."""
+    return Cause(name, Name(name), tuple(_readers(layout)[Name(name)]))
 
 
 def pinned(table: Table, values: Mapping[Expression, Any]) -> Table:

@@ -19,7 +19,7 @@ from linkfit.formula.variables import Factor, Numeric
 from linkfit.inference import averages
 from linkfit.inference.absorbed import refuse_absorbed
 from linkfit.inference.averages import Query, Scene, Sums
-from linkfit.inference.causes import Cause, causes, find, pinned
+from linkfit.inference.causes import Cause, causes, column_cause, find, pinned
 from linkfit.inference.delta import Delta, interval_link, mean_table
 from linkfit.inference.grid import grid_means
 from linkfit.inference.grouping import MISSING, Grouping, Key
@@ -67,7 +67,9 @@ def effects(
         estimate, se = np.concatenate(parts, axis=1)
         return wald_table(index, estimate, se, result.covariance.df, level, ratio)
 
-    continuous = averages.OneMore if ratio else averages.Derivative
+    def continuous(cause: Cause) -> Query:
+        return (averages.Derivative if cause.smooth and not ratio else averages.OneMore)(cause)
+
     return _tabulated(result, wanted, continuous, by, at, table)
 
 
@@ -90,7 +92,7 @@ def _free_of_absorbed(result: Result, wanted: list[Cause], ratio: bool) -> list[
 def _contrasts(
     cause: Cause, average: Average, ratio: bool, delta: Delta
 ) -> tuple[list[str], Average]:
-    if not (cause.levels or ratio):
+    if cause.smooth and not ratio:
         return [cause.label], average
     values, jacobian = average.values, delta.at_limit(average.jacobian)
     if ratio:
@@ -112,7 +114,10 @@ def means(
     refuse_absorbed(result, "An adjusted mean", "Average predict() for the mean alone.")
     data, delta = _data(result, "means"), Delta(result)
     every = causes(result.structure.layout, data)
-    cause = _with_values(result, data, find(variable, every), values)
+    cause = find(variable, every)
+    if values is not None and variable != cause.label and Name(variable) != cause.expression:
+        cause = column_cause(variable, result.structure.layout)  # numbers, for a column in bands
+    cause = _with_values(result, data, cause, values)
     index = delta.by_outcome(pd.Index(cause.levels, name=cause.label, tupleize_cols=False))
 
     def table(found: Sequence[tuple[Array, Array]], terms: Any = cause.terms) -> pd.DataFrame:

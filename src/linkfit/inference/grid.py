@@ -34,7 +34,9 @@ def grid_means(
         if other.levels
         and not other.binary
         and other.expression != cause.expression
-        and not all(Name(name) in held for name in columns_of(other.expression))
+        and not all(
+            Name(name) in (*held, cause.expression) for name in columns_of(other.expression)
+        )
     ]
     labelled = {cause.expression, *held, *(axis.expression for axis in axes)}
     columns = map(Name, [*structure.inputs, *offset_columns(model)])

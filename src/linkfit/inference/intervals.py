@@ -60,6 +60,8 @@ def interval(
     if predicting:
         spread = _Spread.of(result, table, roles, sizes)
         found = spread.table(result.likelihood, found, eta, variance, z)
+    if scale == "response" and (exposure := roles.values("exposure", table)) is not None:
+        found.loc[(exposure == 0) & ~np.isnan(eta[0])] = 0.0
     if scale == "original":
         found = _original(result, found, predicting)
     index = pd.RangeIndex(table.rows) if source.index is None else source.index
@@ -194,8 +196,9 @@ class _Spread:
 
         def block(rows: slice) -> Array:
             own = usable[rows]
-            arguments = likelihood, eta[:, own], variance[..., own], self.spread[own]
-            return np.array([_limit(*arguments, side) for side in (-z, z)])
+            both, sides = np.tile(own, 2), np.repeat([-z, z], len(own))
+            found = _limit(likelihood, eta[:, both], variance[..., both], self.spread[both], sides)
+            return found.reshape(2, -1)
 
         limits = np.full((2, len(self.unit)), np.nan)
         limits[:, usable] = fill_blocks(block, len(usable))
@@ -206,7 +209,7 @@ class _Spread:
         return _frame(found["mean"] * trials, found["se"] * trials, *limits)
 
 
-def _limit(likelihood: Likelihood, eta: Array, variance: Array, spread: Array, z: float) -> Array:
+def _limit(likelihood: Likelihood, eta: Array, variance: Array, spread: Array, z: Array) -> Array:
     """The response's quantile at z deviations, shared between its scatter and the error in eta.
 
     Each source takes the share with which the limit is most likely reached (Hasofer and Lind,
