@@ -284,3 +284,11 @@ def test_a_small_fit_imports_nothing_slow():
     assert "linkfit.fit" in imported
     slow = "numba matplotlib sqlglot tqdm scipy.stats scipy.optimize scipy.sparse scipy.interpolate"
     assert imported.isdisjoint(slow.split())
+
+
+def test_every_public_name_is_there_whatever_was_imported_first():
+    script = (
+        "import sys, linkfit.cli; assert 'numpy' not in sys.modules; import linkfit.shrinkage; "
+        "assert all(callable(getattr(linkfit, name)) for name in linkfit.__all__)"
+    )
+    assert subprocess.run([sys.executable, "-c", script], timeout=60).returncode == 0

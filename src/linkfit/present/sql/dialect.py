@@ -118,7 +118,7 @@ class Dialect:
 @lru_cache(maxsize=256)
 def _parsed(template: str) -> Node:
     # An underscore keeps SQLGlot from taking our functions for some database's.
-    marked = re.sub(rf"(?i)\b({'|'.join(CALLED)})\(", r"_\1(", template)
+    marked = re.sub(rf"(?i)\b({CALLED})\(", r"_\1(", template)
     try:
         return sqlglot.parse_one(marked, read="duckdb")
     except sqlglot.errors.SqlglotError as error:

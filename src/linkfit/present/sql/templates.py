@@ -93,4 +93,4 @@ TEMPLATES = {
 }
 TEMPLATES["rint", 1] = TEMPLATES["round", 1]
 # The templates that others may call, since databases lack them.
-CALLED = ["expm1", "log1p", "rint", "minimum", "maximum", "normal_cdf", "from_tail", "normal_tail", "normal_factor"]
+CALLED = r"expm1|log1p|rint|minimum|maximum|from_tail|normal_(?:cdf|tail|factor)"
