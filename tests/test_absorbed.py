@@ -242,6 +242,15 @@ def test_a_regressor_separated_only_with_the_effects(spread):
     assert not fit.fitted[hit].any()
 
 
+def test_the_sign_of_a_separated_slope_can_be_open():
+    d = panel("poisson")
+    hit = (d.y == 0) & (d.c == 0)
+    d = d.assign(s=hit + np.sin(d.a), t=hit * d.x, u=1.0 * ((d.y == 0) & (d.c == 1)))
+    fit = lf.glm("y ~ x + s + t + u | a + b", d, "poisson")
+    assert fit.separation.coefficients == ("s", "t", "u")
+    assert_allclose(fit.coef[["s", "t", "u"]], [-np.inf, np.nan, -np.inf])
+
+
 def test_separation_among_the_effects_alone():
     d = panel("poisson").assign(b=lambda d: d.b + 100 * (d.a > 3))
     bridge = d.head(2).assign(a=0, b=101, y=0)
@@ -287,3 +296,89 @@ def test_a_small_fit_does_not_import_numba():
         "assert 'numba' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+# What is done with a fit
+
+USES = {
+    "anova": lambda fit, d: fit.anova().loc[["g", "x", "z"]],
+    "sequential": lambda fit, d: fit.anova("sequential").loc[["g", "x", "z"]],
+    "profile": lambda fit, d: fit.confint(method="profile", names="z"),
+    "test": lambda fit, d: fit.test("x = z, g[T.q] = 0").p,
+    "nested": lambda fit, d: lf.anova(fit.update("~ . - x"), fit).iloc[-1],
+    "influence": lambda fit, d: fit.influence(),
+    "residuals": lambda fit, d: fit.residuals("quantile"),
+    "levels": lambda fit, d: fit.levels("g"),
+    "compare": lambda fit, d: lf.compare(fit, fit, data=d)[["loglik", "rmse"]],
+    "effects": lambda fit, d: fit.effects(
+        "difference" if fit.dispersion != 1 else "ratio", variables=["x", "g"]
+    ),
+}
+
+
+@pytest.mark.parametrize("family", ["gaussian", "poisson"])
+@pytest.mark.parametrize("use", USES)
+def test_inference_equals_that_with_dummies(use, family):
+    d = panel(family)
+    found, expected = (USES[use](fit, d) for fit in both(d, family=family))
+    assert_allclose(np.array(found, float), np.array(expected, float), 1e-6, 1e-9)
+
+
+def test_the_only_slope_and_an_effect_can_be_tested():
+    d = panel("poisson")
+    fit, plain = both(d, "z", "a + b", family="poisson")
+    assert_allclose(fit.anova().loc["z"], plain.anova().loc["z"], 1e-6)
+    assert_allclose(fit.confint(method="profile"), plain.confint(method="profile", names="z"), 1e-6)
+    tested = lf.anova(fit.update("~ . | a"), fit).iloc[-1]
+    assert_allclose(tested[["df", "p"]], plain.anova().loc["C(b)", ["df", "p"]], 1e-6)
+    with pytest.raises(lf.InputError, match="not nested"):
+        lf.anova(fit.update("~ . | c"), fit)
+
+
+def test_an_explained_regressor_has_no_average_effect():
+    fit = lf.glm("y ~ x + s | a", panel().assign(s=lambda d: np.sin(d.a)))
+    assert list(fit.effects().estimate.isna()) == [False, True]
+
+
+def test_what_needs_the_effects_errors_refuses():
+    d = panel("binomial")
+    fit = lf.glm("y ~ x + g | a + b", d, "binomial")
+    for use in (lambda: fit.interval(d), fit.effects, lambda: fit.means("g")):
+        with pytest.raises(lf.InputError, match="absorbed effects, whose errors are not estimated"):
+            use()
+
+
+def test_leverage_past_its_limit_refuses_and_check_does_without(monkeypatch):
+    monkeypatch.setattr("linkfit.solve.absorb.leverage.MAX_LEVELS", 3)
+    fit = lf.glm("y ~ x | a + k^c", panel("binomial"), "binomial")
+    with pytest.raises(lf.InputError, match="limited to 3 levels"):
+        fit.influence()
+    assert "short_groups" in [finding.kind for finding in fit.check()]
+
+
+def test_saving_and_sql_keep_drops_components_and_limits(tmp_path):
+    import duckdb
+
+    d = panel("poisson").assign(b=lambda d: d.b + 100 * (d.a > 3))
+    d = pd.concat([d, d.head(3).assign(a=0, b=[101, 101, 77], y=[0, 0, 1])], ignore_index=True)
+    fit = lf.glm("y ~ x + g | a + b + c^g", d, "poisson", cluster="k")
+    expected = fit.predict(d)
+    assert_allclose(expected[-3:], [0, 0, np.nan])
+    fit.save(tmp_path / "model.json")
+    loaded = lf.load(tmp_path / "model.json")
+    assert_allclose(loaded.predict(d), expected)
+    assert str(loaded) == str(fit)
+    assert loaded.fixed_effects["c^g"].equals(fit.fixed_effects["c^g"])
+    query = duckdb.from_df(d).select(f"{fit.to_sql('duckdb')} AS mean")
+    assert_allclose(query.df()["mean"], expected)
+    with pytest.raises(lf.InputError, match="cannot be scored"):
+        fit.evaluate(d)
+    assert "c^g" in str(lf.coefficient_table(fit))
+
+
+def test_streamed_data_refuses(monkeypatch, tmp_path):
+    monkeypatch.setenv("LINKFIT_MEMORY", "50kB")
+    for part in range(2):
+        panel(rows=3000, seed=part).to_parquet(tmp_path / f"{part}.parquet")
+    with pytest.raises(lf.InputError, match="this data is streamed"):
+        lf.glm("y ~ x | a", str(tmp_path / "*.parquet"))

@@ -27,6 +27,15 @@ def fixed_effects(result: Result) -> dict[str, pd.Series]:
     return found
 
 
+def refuse_absorbed(result: Result, what: str, instead: str) -> None:
+    """Refuse something whose standard error depends on the effects' own."""
+    if result.structure.absorbed:
+        raise InputError(
+            f"{what} depends on the absorbed effects, whose errors are not estimated. {instead} "
+            "For its error, write the effects as ordinary factors, with C() in place of |."
+        )
+
+
 def group_sizes(result: Result) -> list[list[float]]:
     """For each effect: the least, mean and greatest number of observations in its groups."""
 

@@ -122,6 +122,11 @@ class Scoring:
 
         def block(table: Table) -> tuple[Any, Faults]:
             predicted = model.on(table, model.structure.roles, "link", "raise")
+            if predicted.undetermined:
+                raise InputError(
+                    "Some rows cannot be scored, since the fit does not determine their absorbed "
+                    "effects. Leave out the rows in which predict() gives NaN."
+                )
             outcome, eta = reading.outcome(table), list(np.atleast_2d(predicted.values))
             if outcome.scale is not None:
                 eta[0] = eta[0] - np.log(outcome.scale)

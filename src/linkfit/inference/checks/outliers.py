@@ -1,6 +1,5 @@
 """Rows that do not follow the model, and move its estimates."""
 
-import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -14,7 +13,8 @@ from linkfit.inference.checks.finding import LEVEL, Case, Finding, about, copies
 from linkfit.inference.leverage import SATURATED, Leverage
 from linkfit.model.result import Result
 
-SHIFT = 2.0  # standard errors by which a row must move some combination of the coefficients
+SHIFT = 1.0  # standard errors by which a row must move some combination of the coefficients
+SUSPECT = 0.1  # the squared shift that is looked into, since an outlier inflates its own yardstick
 DOMINANT = 1.0  # the customary limit of Cook's distance
 MOST_ROWS = 10  # that a fix leaves out; more are a matter for the family
 
@@ -28,24 +28,29 @@ def check_influence(case: Case) -> Iterator[Finding]:
     free = glm.dispersion is None
     # Where all rows vary too much, that is another finding.
     phi = solution.dispersion if free else max(solution.dispersion, solution.deviance / df)
-    leverage = Leverage(solution)
+    try:
+        leverage = Leverage(solution)
+    except InputError:  # too many absorbed levels
+        return
 
     def suspects(rows: Rows) -> list[Array]:
         eta, h = estimate.eta(rows), leverage(rows)
         pearson = rows.weighted(glm.error(rows.y, eta) ** 2) / glm.variance(eta) / phi
         shift = pearson * h / (1 - h) ** 2
-        at = np.flatnonzero((shift > SHIFT**2) & (h < 1 - SATURATED) & (copies(rows) > 0))
+        at = np.flatnonzero((shift > SUSPECT) & (h < 1 - SATURATED) & (copies(rows) > 0))
         own = rows.take(at)
         deviance = own.weighted(glm.deviance(own.y, [eta[0][at]])) / phi
         place = np.arange(rows.source.rows)[own.position] if len(at) else at
         return [np.array([place, shift[at], deviance + (pearson * h / (1 - h))[at]])]
 
     place, shift, square = np.hstack(case.data.sum(suspects))
-    if free:  # measure each against the dispersion without it
-        square = square * (df - 1) / np.maximum(df - square, 1e-9)
-    p = special.fdtrc(1, df - 1, square) if free else special.chdtrc(1, square)
     cook = shift / width
-    found = np.flatnonzero(p < np.where(cook > DOMINANT, LEVEL / 3, LEVEL / case.data.census.rows))
+    if free:  # measure each against the dispersion without it
+        inflation = (df - 1) / np.maximum(df - square, 1e-6)
+        shift, square = shift * inflation, square * inflation
+    p = special.fdtrc(1, df - 1, square) if free else special.chdtrc(1, square)
+    level = np.where(cook > DOMINANT, LEVEL / 3, LEVEL / case.data.census.rows)
+    found = np.flatnonzero((p < level) & (shift > SHIFT**2))
     found = found[np.argsort(-cook[found])]
     if not len(found):
         return
@@ -56,9 +61,8 @@ def check_influence(case: Case) -> Iterator[Finding]:
     yield Finding(
         "influential_rows",
         f"{plural(len(rows), 'row')}{where} {'lies' if one else 'lie'} far from the model and "
-        f"{'moves' if one else 'move'} it: Cook's distance reaches {about(cook.max(), 2)}, a "
-        f"shift of about {about(math.sqrt(shift.max()), 2)} standard errors. Look for a "
-        "mistake in the data, and see whether the conclusions hold either way.",
+        f"{'moves' if one else 'move'} it: Cook's distance reaches {about(cook[found[0]], 2)}. "
+        "Look for a mistake in the data, and see whether the conclusions hold either way.",
         f"fit.without({sorted(rows)})" if named else case.update(cov="HC3"),
     )
 

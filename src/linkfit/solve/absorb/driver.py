@@ -23,17 +23,17 @@ PROJECTED = 1e-9
 
 
 @solve.register
-def solve_absorbed(
-    posed: AbsorbedProblem, guess: Array | None = None, *_: Any, **__: Any
-) -> Solution:
+def solve_absorbed(posed: AbsorbedProblem, *_: Any, **__: Any) -> Solution:
     """Find the optimum, with any shape that the likelihood leaves open.
 
     The solution's `posed` has the estimated effects in its offset. Its `problem` has them too, and
     columns that are orthogonal to the effects under the information's weights. By the theorem of
     Frisch, Waugh and Lovell, their scores and information give the slopes' covariances.
+
+    It takes no warm start: other slopes need other effects, which the data gives more surely.
     """
     with np.errstate(all="ignore"), serial_blas:
-        search = Search(posed, guess)
+        search = Search(posed)
         if search.launch is None:
             return _all_separated(search)
         start = search.launch

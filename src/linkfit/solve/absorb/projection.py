@@ -68,7 +68,7 @@ class Projection:
 
     basis: Basis
     effects: Array
-    null: Array  # a column per aliased slope: a combination of the slopes that the effects explain
+    null: Array  # a column per aliased slope: a change of the effects and slopes that moves no row
     lengths: Array  # of the slopes' columns within the largest effect
     fit: Array  # of the response: the effects, then the new columns' coefficients
     amplification: float  # of the projection's error, by T
@@ -101,9 +101,8 @@ def project(groups: Groups, columns: Array, weight: Array) -> Projection:
     fit = np.append(effects[:, 0], products[0, 1:] @ used)
     amplification = float((within[1:] @ np.abs(used)).max(initial=0))
     basis = Basis(kept, used[kept])
-    return Projection(
-        basis, effects[:, 1:] @ used, recipes[:, ~kept], within[1:], fit, amplification
-    )
+    null = np.vstack([-effects[:, 1:] @ recipes[:, ~kept], recipes[:, ~kept]])
+    return Projection(basis, effects[:, 1:] @ used, null, within[1:], fit, amplification)
 
 
 def _triangle(columns: Array, weight: Array, products: Array) -> Array:
@@ -113,10 +112,14 @@ def _triangle(columns: Array, weight: Array, products: Array) -> Array:
         return cholesky.factor * cholesky.lengths
 
     def factor(block: slice) -> list[Array]:
-        return [np.linalg.qr(columns[block, 1:] * np.sqrt(weight[block, None]), "r")]
+        return [_upper(columns[block, 1:] * np.sqrt(weight[block, None]))]
 
     factors = sum_blocks(factor, len(weight), max(block_rows(columns), 16 * len(products)))
-    return np.linalg.qr(np.vstack(factors), "r")
+    return _upper(np.vstack(factors))
+
+
+def _upper(matrix: Array) -> Array:
+    return np.asarray(np.linalg.qr(matrix, "r"))
 
 
 def _orthonormal(triangle: Array, noise: Array) -> tuple[Array, Array]:

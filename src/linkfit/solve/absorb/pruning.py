@@ -25,8 +25,8 @@ def prune(groups: Groups, ways: Array, frequency: Array | None) -> Pruned:
     while (spent := (sizes > 0) & ((sizes == 1) | (np.abs(drifts) == sizes))).any():
         at = np.flatnonzero(groups.dot(spent) & kept)
         gone = groups.take(at)
-        singletons += np.count_nonzero(gone.dot(sizes == 1))
+        singletons += int(np.count_nonzero(gone.dot(sizes == 1)))
         kept[at] = False
         sizes -= gone.dot_t(counts[at])
         drifts -= gone.dot_t(counts[at] * ways[at])
-    return Pruned(kept, int(singletons), int(np.count_nonzero(~kept) - singletons))
+    return Pruned(kept, singletons, int(np.count_nonzero(~kept)) - singletons)

@@ -11,7 +11,14 @@ from linkfit.design.rows import Observations, Rows
 from linkfit.errors import ConvergenceError, InputError
 from linkfit.likelihood.base import Likelihood
 from linkfit.solve.absorb.objective import AbsorbedProblem, Joint
-from linkfit.solve.absorb.separation import Escape, faint_rows, find_escape, scale_for_limits
+from linkfit.solve.absorb.projection import slack
+from linkfit.solve.absorb.separation import (
+    Escape,
+    faint_rows,
+    find_escape,
+    scale_for_limits,
+    signs_within,
+)
 from linkfit.solve.absorb.start import Launch, launch
 from linkfit.solve.driver import LARGE_DATA, LARGE_DATA_TOLERANCE, TOLERANCE
 from linkfit.solve.newton import Order, newton
@@ -85,8 +92,8 @@ def _tamed(posed: AbsorbedProblem) -> AbsorbedProblem | None:
 class Search:
     """Once made, it holds the optimum of the remaining rows and a direction for the others."""
 
-    def __init__(self, posed: AbsorbedProblem, guess: Array | None = None) -> None:
-        first = launch(posed, guess)
+    def __init__(self, posed: AbsorbedProblem) -> None:
+        first = launch(posed)
         self.posed, self.aliased = posed, ~first.projection.basis.kept
         self.launch: Launch | None = first  # of the remaining rows, if there are any
         self.beta, self.iterations = first.beta, 0
@@ -123,24 +130,40 @@ class Search:
         """The separation, with the sign of each slope that the remaining rows leave free."""
         if self.remaining.all():
             return None
-        posed, joint = self.posed, Joint(self.posed)
+        joint = Joint(self.posed)
         scale = scale_for_limits(joint.moves(self._direction), ~self.remaining)
         effects, slopes = joint.split(scale * self._direction)
-        signs = np.zeros(len(slopes))
-        for j in np.flatnonzero(self._free()):
-            # The separating directions are a convex set, so it has both signs just if it has 0.
-            others = posed.parameters.only(~self.aliased & (np.arange(len(slopes)) != j))
-            without = Search(posed.replace(parameters=others))
-            forced = without.remaining.sum() > self.remaining.sum()
-            signs[j] = np.sign(slopes[j]) if forced else np.nan
-        rows = round(posed.rows.counted(~self.remaining * 1.0))
-        return AbsorbedLimit(slopes, signs, rows, effects)
+        rows = round(self.posed.rows.counted(~self.remaining * 1.0))
+        return AbsorbedLimit(slopes, self._signs(slopes), rows, effects)
 
-    def _free(self) -> Array:
-        """Marks the slopes that all the rows determine, but not the remaining ones."""
+    def _signs(self, slopes: Array) -> Array:
+        signs = np.zeros(len(slopes))
         if self.launch is None:
-            return ~self.aliased
-        projection = self.launch.projection
+            signs[~self.aliased] = self._by_refits(slopes, ~self.aliased)
+            return signs
+        projection, groups = self.launch.projection, self.launch.joint.problem.groups
         lost = ~projection.basis.kept & ~self.aliased
-        shares = np.abs(projection.null[:, lost[~projection.basis.kept]]) / self._lengths[lost]
-        return lost | (shares * projection.lengths[:, None] > INVOLVED).any(axis=1)
+        null = projection.null[:, lost[~projection.basis.kept]]
+        shares = np.abs(null[groups.levels :]) * projection.lengths[:, None] / self._lengths[lost]
+        involved = (shares > INVOLVED) | np.eye(len(lost), dtype=bool)[:, lost]
+        free = involved.any(axis=1)
+        if not free.any():
+            return signs
+        aside = self.posed.take(np.flatnonzero(~self.remaining))
+        emptied = (aside.groups.occupied & ~groups.occupied).any()
+        if emptied or np.abs(aside.groups.dot(slack(groups))).max() > INVOLVED:
+            signs[free] = self._by_refits(slopes, free)
+        else:  # the effects alone can move no row, so `null` spans every direction
+            forms = (null[groups.levels :] * involved)[free]
+            signs[free] = signs_within(Joint(aside), null, forms, slopes[lost])
+        return signs
+
+    def _by_refits(self, slopes: Array, free: Array) -> list[float]:
+        """Separating directions are a convex set, so a slope has both signs just if it can be 0."""
+
+        def sign(j: int) -> float:
+            others = self.posed.parameters.only(~self.aliased & (np.arange(len(slopes)) != j))
+            without = Search(self.posed.replace(parameters=others))
+            return np.sign(slopes[j]) if without.remaining.sum() > self.remaining.sum() else np.nan
+
+        return list(map(sign, np.flatnonzero(free)))

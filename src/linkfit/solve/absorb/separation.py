@@ -13,6 +13,7 @@ from linkfit.data.table import Array
 from linkfit.data.threads import fill_blocks
 from linkfit.solve.absorb.objective import Joint
 from linkfit.solve.absorb.projection import gram
+from linkfit.solve.cone import forced_signs
 from linkfit.solve.separation import MOVED
 
 # Shares of a direction's largest move: a row is suspect above the first, and has moved above the
@@ -83,6 +84,15 @@ def _unmoving(joint: Joint, direction: Array, held: Array) -> Array:
     moves = weight * joint.moves(direction)
     tolerance = max(NULL * np.sqrt(weight.sum()), 100 * NULL * np.linalg.norm(moves))
     return direction - equations.solve(joint.totals(moves), tolerance).values
+
+
+def signs_within(separated: Joint, null: Array, forms: Array, inside: Array) -> Array:
+    """The signs of linear forms over the combinations of `null` that separate these rows."""
+    ways = separated.problem.likelihood.escapes(separated.problem.rows.y)
+    gains = np.column_stack([ways * separated.moves(change) for change in null.T])
+    sizes = np.abs(gains).max(axis=0)
+    gains = np.where(np.abs(gains) > TIE * sizes, gains / sizes, 0)
+    return forced_signs(gains, forms / sizes, inside * sizes)
 
 
 def scale_for_limits(moves: Array, separated: Array) -> float:

@@ -17,10 +17,6 @@ from linkfit.solve.newton import Order
 from linkfit.solve.problem import Parameters
 from linkfit.solve.start import constants
 
-# A guess is not used if it leaves a row under this share of the mean weight: such rows could hide
-# a column's only variation.
-FAINTEST = 1e-10
-
 
 class Launch(NamedTuple):
     """A problem on projected columns, and a start."""
@@ -36,15 +32,13 @@ class Launch(NamedTuple):
         return np.append(effects, self.projection.basis.original(slopes))
 
 
-def launch(posed: AbsorbedProblem, guess: Array | None = None) -> Launch:
+def launch(posed: AbsorbedProblem) -> Launch:
     """Project the columns, and with them fit a working response."""
     rows, own = posed.rows, posed.parameters.columns[0]
     if (fixed := posed.parameters.fixed) is not None:
         rows = rows.replace(offset=rows.each(lambda block: block.eta(fixed)[0]))
     start = constants(posed.null() if posed.values.any() else posed)
-    columns, weight = _working(posed, rows, _first_eta(posed, guess, start.constants[0]))
-    if guess is not None and not weight.min() > FAINTEST * weight.mean():
-        return launch(posed)
+    columns, weight = _working(posed, rows, _first_eta(posed, start.constants[0]))
     projection = project(posed.groups, columns, weight)
     parameters = Parameters((1 + np.arange(projection.basis.kept.sum()),), 1 + len(own))
     data = Observations.of(rows.replace(design=Dense(columns)))
@@ -80,14 +74,10 @@ def _valid(joint: Joint, fit: Array, level: Array) -> Array:
     return level if joint.problem.likelihood.bounded else fit
 
 
-def _first_eta(posed: AbsorbedProblem, guess: Array | None, constant: float) -> Array:
-    """That of the guess, or else of a mean halfway from each response to its group's."""
+def _first_eta(posed: AbsorbedProblem, constant: float) -> Array:
+    """That of a mean halfway from each response to its group's."""
     rows, groups, likelihood = posed.rows, posed.groups, posed.likelihood
     low, high = likelihood.domain
-    if guess is not None:
-        eta = rows.each(lambda r: r.eta(posed.parameters.coefficients(guess))[0])
-        if low < eta.min() <= eta.max() < high:
-            return eta
     codes, count = groups.codes[groups.largest], groups.counts[groups.largest]
     mass = rows.weighed(1.0)
     means = groups.totals(codes, count, rows.y, mass) * reciprocal(
