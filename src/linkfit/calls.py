@@ -55,9 +55,9 @@ class Request:
 
 
 def matrix_call(
-    X: Any, y: Any, intercept: bool, keywords: Mapping[str, Any]
+    X: Any, y: Any, intercept: bool, keywords: Mapping[str, Any], spelt: int | None = None
 ) -> tuple[Formula, Source]:
-    """The formula and source that stand for an X and a y."""
+    """The formula and source that stand for an X and a y, with terms for `spelt` columns or all."""
     source = open_matrix(X)
     roles = Roles.of(keywords)[0].columns
     names = tuple(name for name in source.names if name not in roles)
@@ -67,7 +67,8 @@ def matrix_call(
         raise InputError("y must hold the response's values. To name a column, use a formula.")
     response = y.name if isinstance(y, pd.Series) and isinstance(y.name, str) else "y"
     response = f"({response})" if response in source.names else response
-    formula = Formula(Name(response), tuple((Name(name),) for name in names), bool(intercept))
+    terms = tuple((Name(name),) for name in names[:spelt])
+    formula = Formula(Name(response), terms, bool(intercept))
     return dataclasses.replace(formula, positional=names), source.with_arrays({response: y})
 
 

@@ -13,6 +13,7 @@ from linkfit.data.progress import Progress
 from linkfit.data.table import Array
 from linkfit.errors import InputError, listing, unknown, warn
 from linkfit.estimation import Bound
+from linkfit.formula.terms import Layout
 from linkfit.inference.validation import Folds, fold_loss
 from linkfit.likelihood.base import Likelihood
 from linkfit.model.covariance import Covariance
@@ -72,6 +73,7 @@ class Penalised:
     def result(self, alpha: float, beta: Array) -> Result:
         """The result for these parameters. It has no covariance."""
         problem, structure, used = self.net.problem, self.bound.structure, beta != 0
+        structure = dataclasses.replace(structure, layout=Layout(structure.layout.terms))
         deviance, pearson = _statistics(problem, beta)
         nobs, rank = problem.data.census.nobs, int(np.count_nonzero(used))
         sparse = problem.replace(parameters=problem.parameters.only(used))
@@ -149,7 +151,7 @@ def penalise(
 def _factors(structure: Structure, given: Any) -> Array:
     """Each parameter's penalty factor, from one per term: by label, or in the terms' order."""
     layout = structure.layout
-    by_term = np.ones(len(layout.terms))
+    by_term = np.ones(len(layout.starts) - 1)
     if hasattr(given, "items"):
         places = {term.label: i for i, term in enumerate(layout.terms)}
         for name, value in given.items():

@@ -6,10 +6,12 @@ from numbers import Integral
 from typing import Any
 
 from linkfit.calls import Request, matrix_call, refuse_unknown
-from linkfit.data.opening import open_source
+from linkfit.data.opening import open_matrix, open_source
+from linkfit.data.source import Array2D
 from linkfit.errors import InputError, choose
 from linkfit.estimation import Bound, response_kind
 from linkfit.formula.parse import Formula
+from linkfit.formula.terms import MatrixLayout
 from linkfit.inference.validation import choose_folds
 from linkfit.likelihood.base import Likelihood
 from linkfit.likelihood.family import Family
@@ -83,7 +85,9 @@ def path_xy(
 ) -> Path:
     """Fit a path to an array, a SciPy sparse matrix or a frame. It takes the keywords of `path`."""
     named = [keywords[key] for key in ("folds", "groups") if isinstance(keywords.get(key), str)]
-    call = matrix_call(X, y, intercept, {**keywords, "cluster": named or None})
+    source = open_matrix(X)
+    spelt = 1 if isinstance(source, Array2D) else None  # `_widened` adds the other columns
+    call = matrix_call(source, y, intercept, {**keywords, "cluster": named or None}, spelt)
     return path(*call, family, **keywords)
 
 
@@ -117,5 +121,18 @@ def _bind(request: Request, family: Any, shapes: Mapping[str, Any]) -> tuple[Bou
     else:
         bound, likelihood = bind_multinomial(request)
     bound = bound.with_structure(roles=dataclasses.replace(request.roles, cluster=()))
+    if len(request.formula.terms) < len(request.formula.positional or ()):
+        bound = _widened(bound)
     refuse_ambiguous(bound.structure)
     return bound, likelihood
+
+
+def _widened(bound: Bound) -> Bound:
+    """From the first column of a matrix to all of them, with no work for each."""
+    structure, names = bound.structure, bound.structure.positional or ()
+    terms = tuple(range(len(names)))
+    return bound.with_structure(
+        formula=" + ".join([structure.formula, *names[1:]]),
+        layout=MatrixLayout(names),
+        predictors=tuple(dataclasses.replace(p, terms=terms) for p in structure.predictors),
+    )

@@ -80,7 +80,7 @@ class Design(ABC):
         """About the largest magnitude in each column, and zero only for a column of zeros."""
 
     def columns(self, wanted: Array) -> "Design":
-        """The design of just these columns, which are in rising order."""
+        """The design of just these columns, which rise from the constant's."""
         raise NotImplementedError
 
     def dot_each(self, b: Array) -> Array:
@@ -154,6 +154,8 @@ class Joined(Design):
 
     def columns(self, wanted: Array) -> Design:
         k = self.left.width
+        if wanted[-1] < k:
+            return self.left.columns(wanted)
         return Joined(
             self.left.columns(wanted[wanted < k]), self.right.columns(wanted[wanted >= k] - k)
         )

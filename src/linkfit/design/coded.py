@@ -291,6 +291,22 @@ class Coded(Design):
             self.rows,
         )
 
+    def dot_each(self, b: Array) -> Array:
+        tables, out = self._tables, np.repeat(b[:, :1], self.rows, axis=1)
+        addresses = self._storage.addresses[0] + 8 * self._start
+        kernels.add_columns_each(addresses, b.take(tables.places, axis=1), out)
+        for own, eta in zip(b, out, strict=True) if tables.lookups else ():
+            kernels.add_lookups(*self._strands, self._start, tables.stacked @ own, eta)
+        return out
+
+    def dot_t_each(self, v: Array) -> Array:
+        v, places = _plain(v), self._tables.places
+        out = np.array([self._coded_dot_t(own) for own in v])
+        products = np.empty((len(v), len(places)))
+        kernels.dot_columns_each(self._storage.addresses[0] + 8 * self._start, v, products)
+        out[:, 0], out[:, places] = v.sum(axis=1), products
+        return out
+
     def squares(self, w: Array) -> Array:
         tables, out = self._tables, np.zeros(self.width)
         out[0] = w.sum()

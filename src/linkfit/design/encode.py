@@ -7,8 +7,7 @@ from linkfit.design.base import Design, Joined
 from linkfit.design.matrix import Dense, Sparse
 from linkfit.design.strands import Coder, strands, written_out
 from linkfit.formula.terms import Layout
-from linkfit.formula.tree import Name
-from linkfit.formula.variables import Factor, Numeric
+from linkfit.formula.variables import Factor
 
 # Up to this many cells (8 MB) the matrix is written out, which is over before Numba has loaded.
 DENSE_CELLS = 1 << 20
@@ -34,10 +33,5 @@ def is_matrix(layout: Layout, table: Table) -> bool:
     """Whether the layout's columns are just those of the table's matrix."""
     if table.matrix is None:
         return False
-    names = [
-        variable.expression.name
-        for variable in layout.variables
-        if isinstance(variable, Numeric) and isinstance(variable.expression, Name)
-    ]
-    same = names == list(table.matrix.names) == layout.names[1:]
+    same = layout.plain == list(table.matrix.names)
     return same and table.columns.keys().isdisjoint(table.matrix.names)

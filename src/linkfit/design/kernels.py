@@ -172,3 +172,35 @@ def group_totals(code: Array, groups: Array, v: Array, table: Table, out: Array)
         if 0 <= groups[i] < len(out):
             for k in range(starts[code[i]], starts[code[i] + 1]):
                 out[groups[i], columns[k]] += v[i] * values[k]
+
+
+@kernel
+def add_columns_each(addresses: Array, b: Array, out: Array) -> None:
+    """out += b X'. Each group of columns is read from memory once for all the rows of b."""
+    for j in range(0, len(addresses), 4):
+        for m in range(len(b)):
+            add_columns(addresses[j : j + 4], 0, b[m, j : j + 4], out[m])
+
+
+@kernel
+def dot_columns_each(addresses: Array, v: Array, out: Array) -> None:
+    """out = v X, in tiles of four by four. For few rows of v, BLAS spends longer on copying X."""
+    n, last, top = v.shape[1], len(addresses) - 1, len(v) - 1
+    for j in range(0, last + 1, 4):
+        j1, j2, j3 = min(j + 1, last), min(j + 2, last), min(j + 3, last)
+        x0, x1 = _column(addresses[j], 0, n), _column(addresses[j1], 0, n)
+        x2, x3 = _column(addresses[j2], 0, n), _column(addresses[j3], 0, n)
+        for m in range(0, top + 1, 4):
+            m1, m2, m3 = min(m + 1, top), min(m + 2, top), min(m + 3, top)
+            p, q, r, s = v[m], v[m1], v[m2], v[m3]
+            p0 = p1 = p2 = p3 = q0 = q1 = q2 = q3 = r0 = r1 = r2 = r3 = s0 = s1 = s2 = s3 = 0.0
+            for i in range(n):
+                a, b, c, d = x0[i], x1[i], x2[i], x3[i]
+                p0, p1, p2, p3 = p0 + p[i] * a, p1 + p[i] * b, p2 + p[i] * c, p3 + p[i] * d
+                q0, q1, q2, q3 = q0 + q[i] * a, q1 + q[i] * b, q2 + q[i] * c, q3 + q[i] * d
+                r0, r1, r2, r3 = r0 + r[i] * a, r1 + r[i] * b, r2 + r[i] * c, r3 + r[i] * d
+                s0, s1, s2, s3 = s0 + s[i] * a, s1 + s[i] * b, s2 + s[i] * c, s3 + s[i] * d
+            out[m, j], out[m, j1], out[m, j2], out[m, j3] = p0, p1, p2, p3
+            out[m1, j], out[m1, j1], out[m1, j2], out[m1, j3] = q0, q1, q2, q3
+            out[m2, j], out[m2, j1], out[m2, j2], out[m2, j3] = r0, r1, r2, r3
+            out[m3, j], out[m3, j1], out[m3, j2], out[m3, j3] = s0, s1, s2, s3

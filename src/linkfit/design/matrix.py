@@ -9,7 +9,6 @@ from linkfit.design.base import EXTENT_ROWS, Design, Effort
 
 # Weighted copies are made in tiles of about this many values, which stay in the L2 cache.
 TILE_CELLS = 1 << 16
-FEW_COLUMNS = 0.2  # copying this share of the columns is quicker than reading them all
 
 
 def tiles(rows: int, columns: int) -> list[slice]:
@@ -25,6 +24,22 @@ def indicators(v: Array, groups: Array, count: int) -> Any:
     inside = (groups >= 0) & (groups < count)
     starts = np.concatenate([[0], np.cumsum(inside)])
     return sparse.csc_array((v[inside], groups[inside], starts), shape=(count, len(v)))
+
+
+def _thin_product(few: Array, matrix: Array) -> Array:
+    """few @ matrix, for a few rows and a large matrix, which is read once where it lies."""
+    if matrix.size < TILE_CELLS or matrix.dtype != float or 8 not in matrix.strides:
+        return few @ matrix
+    from linkfit.design import kernels
+
+    out, (down, across) = np.zeros((len(few), matrix.shape[1])), matrix.strides
+    if down == 8:
+        columns = matrix.ctypes.data + across * np.arange(matrix.shape[1], dtype=np.int64)
+        kernels.dot_columns_each(columns, np.require(few, float, ["C", "W"]), out)
+    else:
+        used = np.flatnonzero(few.any(axis=0)).astype(np.int64)
+        kernels.add_columns_each(matrix.ctypes.data + down * used, few.take(used, axis=1), out)
+    return out
 
 
 class Dense(Design):
@@ -80,16 +95,13 @@ class Dense(Design):
         return Dense(self.values[:, wanted])
 
     def dot_each(self, b: Array) -> Array:
-        used = np.flatnonzero(b.any(axis=0))
-        if FEW_COLUMNS * self.width > len(used):
-            return b[:, used] @ self.values[:, used].T
-        return b * self.values.T if self.width == 1 else b @ self.values.T
+        return b * self.values.T if self.width == 1 else _thin_product(b, self.values.T)
 
     def dot_t_each(self, v: Array) -> Array:
-        return v @ self.values
+        return _thin_product(v, self.values)
 
     def gram_rows(self, w: Array, wanted: Array) -> Array:
-        return self.dot_t_each(self.values[:, wanted].T * w)
+        return (self.values[:, wanted].T * w) @ self.values
 
     def squares(self, w: Array) -> Array:
         return np.einsum("ij,ij,i->j", self.values, self.values, w)

@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from linkfit.data.table import Array
-from linkfit.formula.tree import columns_of
+from linkfit.formula.tree import Name, columns_of
 from linkfit.formula.variables import Factor, Numeric, Variable
 
 INTERCEPT = "Intercept"
@@ -94,10 +94,36 @@ class Layout:
         """Each distinct variable, in order of appearance."""
         return tuple({id(v): v for term in self.terms for v in term.variables}.values())
 
+    @cached_property
+    def plain(self) -> list[str] | None:
+        """The data's columns, if the design is just those as they are, after the constant."""
+        names = [
+            variable.expression.name
+            for variable in self.variables
+            if isinstance(variable, Numeric) and isinstance(variable.expression, Name)
+        ]
+        return names if names == self.names[1:] else None
+
     def span(self, terms: Iterable[int]) -> Array:
         """The columns of the terms with these numbers."""
         starts = self.starts
         return np.array([j for i in terms for j in range(starts[i], starts[i + 1])], np.intp)
+
+
+class MatrixLayout(Layout):
+    """The columns of a matrix. Terms for very many take longer to make than a fit, so they wait."""
+
+    def __init__(self, columns: Sequence[str]) -> None:
+        names = [INTERCEPT, *columns]
+        vars(self).update(names=names, plain=names[1:], starts=list(range(1, len(names) + 1)))
+
+    @cached_property
+    def terms(self) -> tuple[Term, ...]:  # type: ignore[override]
+        variables = (Numeric(name, Name(name)) for name in self.names[1:])
+        return tuple(Term((variable,), ((Coded(variable),),)) for variable in variables)
+
+    def span(self, terms: Iterable[int]) -> Array:
+        return np.fromiter(terms, np.intp) + 1
 
 
 def code_terms(products: Sequence[tuple[Variable, ...]], intercept: bool) -> list[Term]:

@@ -88,7 +88,8 @@ def _inspect(reading: Reading, likelihood: Likelihood, kept: Kept) -> tuple[Faul
     response, inspection = structure.response, Inspection(kept.source.rows, kept.position)
     if logarithm := response.logarithm:
         _flag_zeros(logarithm, table, inspection)
-    variables = [variable.expression for variable in structure.layout.variables]
+    layout = structure.layout
+    variables = [] if layout.plain else [variable.expression for variable in layout.variables]
     for expression in (response.expression, *variables, *structure.offsets):
         flag_undefined(expression, table, inspection)
 

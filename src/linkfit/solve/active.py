@@ -10,6 +10,7 @@ UPDATES = 24  # outer products are kept apart until there are this many, then ad
 # A secant that agrees with the matrix this well has nothing to teach. One that differs by this
 # factor is rounding, or comes from where the loss is not convex.
 AGREEMENT, DISAGREEMENT = 1e-5, 1e3
+BALANCED = 1e-11  # a gradient that is this near to the penalty's, relatively, equals it
 
 
 class ActiveSet:
@@ -35,6 +36,8 @@ class ActiveSet:
     def minimum(self, point: Point, l1: Array, l2: Array) -> Array:
         from linkfit.solve import coordinates
 
+        if self._is_least(point, l1, l2):
+            return point.beta
         if self._last is None or not np.array_equal(l2, self._ridge):
             self._last, self._ridge = point.beta, l2
             self._refactor(np.flatnonzero((point.beta != 0) | (l1 == 0)))
@@ -45,6 +48,13 @@ class ActiveSet:
         self._size = coordinates.minimise(matrix, *state, l1, x, slope)
         self._last = x
         return x
+
+    def _is_least(self, point: Point, l1: Array, l2: Array) -> bool:
+        """Whether a point is the minimum to rounding, as a foreseen one of a linear model is."""
+        beta, diagonal = point.beta, self._base.diagonal()
+        pull = np.abs(point.gradient + l2 * beta + l1 * np.sign(beta)) - l1 * (beta == 0)
+        lengths = np.sqrt(np.where(diagonal > 0, diagonal, np.inf))
+        return bool((pull <= BALANCED * (l1 / lengths).max() * lengths).all())
 
     def _refactor(self, active: Array) -> None:
         from linkfit.solve import coordinates

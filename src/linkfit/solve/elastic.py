@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -10,9 +10,13 @@ from linkfit.data.table import Array
 from linkfit.solve.active import ActiveSet
 from linkfit.solve.newton import CHEAP, ROUNDING, Order, Pace, Point
 from linkfit.solve.penalty import Adjusted
+from linkfit.solve.products import Products
 
 # A step is taken to leave at least this share of the error, since the curvature is not fresh.
-LEAST_RATE = 0.2
+LEAST_RATE = 0.35
+# X'WX is formed for up to so many coefficients (128 MB). Under a ridge penalty, which changes its
+# factor at each alpha, it pays only for few coefficients, or few for each row.
+MOST_IN_GRAM, FEW, PER_ROW = 4000, 500, 2
 
 
 class Penalty(NamedTuple):
@@ -71,9 +75,22 @@ class ElasticNet(Adjusted):
 
     penalty: Penalty
 
+    @property
+    def explicit(self) -> bool:
+        """Whether its curvature is a matrix, or else `Products`."""
+        count, rows = len(self.problem.parameters), self.problem.data.census.rows
+        few = count <= max(FEW, PER_ROW * rows) or not self.penalty.l2.any()
+        return few and count <= MOST_IN_GRAM
+
+    @property
+    def cost(self) -> float:
+        return self.problem.cost if self.explicit else math.inf
+
     def at(self, beta: Array, order: Order) -> Point:
         if order is Order.GRADIENT:
             return self.applied(self.problem.at(beta, order))
+        if not self.explicit:
+            return self.at(beta, Order.GRADIENT)._replace(curvature=Products.at(self.problem, beta))
         # The step needs a convex model, which the observed curvature may not be.
         convex = order if self.problem.likelihood.canonical else Order.INFORMATION
         point = self.problem.at(beta, convex)
@@ -83,8 +100,12 @@ class ElasticNet(Adjusted):
     def applied(self, point: Point) -> Point:
         return point._replace(loss=point.loss + self.penalty(point.beta))
 
-    def model(self, curvature: Array) -> Proximal:
-        return Proximal(ActiveSet(curvature), self.penalty)
+    def smooth(self, point: Point) -> Point:
+        """The point without its penalty or curvature."""
+        return Point(point.beta, point.loss - self.penalty(point.beta), point.gradient)
+
+    def model(self, curvature: Any) -> Proximal:
+        return Proximal(ActiveSet(curvature) if self.explicit else curvature, self.penalty)
 
 
 @dataclass

@@ -10,16 +10,20 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from linkfit.data.parts import InMemory
 from linkfit.data.table import Array
-from linkfit.design.rows import Rows
+from linkfit.design.rows import Observations, Rows
 from linkfit.errors import ConvergenceError
+from linkfit.solve.active import ActiveSet
 from linkfit.solve.boundary import barriers
 from linkfit.solve.elastic import Curvature, Decrement, ElasticNet, Penalty, Proximal
 from linkfit.solve.newton import Descent, Order, Point, descend
 from linkfit.solve.problem import Problem
 
-# Alphas share a pass once a dense design no longer fits in cache, up to this many at a time.
-CACHE_BYTES, LOOKAHEAD = 24 << 20, 10
+PATIENCE = 2  # curvature is renewed once extra passes have cost this many times as much
+LOOKAHEAD = 12  # alphas that share a pass, where that pays
+CACHE_BYTES = 24 << 20
+LONG_ROW = 128  # bytes, which take longer to read than a likelihood's arithmetic on them
 # A fit that is nearly exact is judged against this share of the null deviance, not its own.
 LEAST_DEVIANCE = 1e-6
 
@@ -35,6 +39,12 @@ class Precision:
     def pace(self, loss: float) -> Decrement:
         objective = max(loss - self.perfect, LEAST_DEVIANCE * self.null)
         return Decrement(allowed=max(self.share * objective, np.finfo(float).tiny))
+
+
+def outgrows_cache(data: Observations) -> bool:
+    """Whether a pass is spent on reading the columns from memory."""
+    row_bytes = data.effort.row_bytes
+    return row_bytes > LONG_ROW and data.census.rows * row_bytes > CACHE_BYTES
 
 
 def points(problem: Problem, betas: Sequence[Array]) -> list[Point]:
@@ -80,14 +90,19 @@ class Homotopy:
     curvature: Curvature
     _wasted: int = field(default=0, init=False)  # passes that fresh curvature might have saved
 
+    @staticmethod
+    def at(problem: Problem, penalty: Penalty, precision: Precision, beta: Array) -> "Homotopy":
+        """One that starts from beta, with the curvature there."""
+        objective = ElasticNet(problem, penalty.times(np.finfo(float).eps))  # no part of the loss
+        point = objective.at(beta, Order.CURVATURE)
+        curvature = objective.model(point.curvature).curvature
+        return Homotopy(problem, penalty, precision, objective.smooth(point), curvature)
+
     def follow(self, alphas: Array) -> Iterator[Array]:
         """The optimum at each alpha."""
-        data = self.problem.data
-        dense = data.effort.row_bytes >= 4 * len(self.problem.extent) / len(
-            self.problem.parameters.columns
-        )
-        large = dense and data.census.rows * data.effort.row_bytes > CACHE_BYTES
-        most = LOOKAHEAD if large else 1
+        data, exact = self.problem.data, not self.problem.cost
+        shared = exact or outgrows_cache(data) or not isinstance(data.parts, InMemory)
+        most = LOOKAHEAD if shared and isinstance(self.curvature, ActiveSet) else 1
         for first in range(0, len(alphas), most):
             penalties = [self.penalty.times(alpha) for alpha in alphas[first : first + most]]
             guesses = [self.curvature.minimum(self.point, *penalty) for penalty in penalties]
@@ -97,10 +112,11 @@ class Homotopy:
     def _optimum(self, objective: ElasticNet, guess: Point) -> Array:
         last = self.point
         if guess.valid and objective.applied(guess).loss <= objective.applied(last).loss:
-            self.curvature.learn(guess.beta - last.beta, guess.gradient - last.gradient)
+            if self.problem.cost:
+                self.curvature.learn(guess.beta - last.beta, guess.gradient - last.gradient)
             last = guess
         start = objective.applied(last)
-        if self._wasted > self.problem.cost > 0:
+        if self._wasted > PATIENCE * objective.cost > 0:
             start, self._wasted = objective.at(last.beta, Order.CURVATURE), 0
         model = Proximal(self.curvature, objective.penalty)
         descent = descend(objective, start, model, self.precision.pace(start.loss))
@@ -110,7 +126,7 @@ class Homotopy:
         assert isinstance(descent.model, Proximal)
         self._wasted += descent.iterations - 1
         self.curvature = descent.model.curvature
-        self.point = Point(point.beta, point.loss - objective.penalty(point.beta), point.gradient)
+        self.point = objective.smooth(point)
         return descent.beta
 
     def _inside(self, descent: Descent) -> bool:

@@ -1,6 +1,5 @@
 """A problem with an elastic-net penalty: its scales, where its path starts, and the route."""
 
-import contextlib
 import dataclasses
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -8,14 +7,16 @@ from functools import cached_property
 
 import numpy as np
 
+from linkfit.data.parts import InMemory
 from linkfit.data.table import Array
 from linkfit.data.threads import serial_blas
 from linkfit.design.rows import Observations, Rows
 from linkfit.solve.elastic import Penalty
-from linkfit.solve.homotopy import Precision
+from linkfit.solve.homotopy import Homotopy, Precision, outgrows_cache
 from linkfit.solve.newton import Order, Point
 from linkfit.solve.problem import Problem
-from linkfit.solve.screening import Screening, begin, restricted
+from linkfit.solve.rank import Basis
+from linkfit.solve.screening import Screening
 
 # How near the objective comes to its least, relatively. The first leaves coefficients good to
 # about seven digits. The second is for designs of over so many cells, where passes take time.
@@ -24,6 +25,7 @@ EXACT, CLOSE, LARGE_CELLS = 1e-17, 1e-7, 1e6
 CONSTANT = 1e-11
 # X'WX of all columns is formed if they are this few, or as few as the second and the rows many.
 FEW, TALL = 200, 1500
+SUBSET = 0.4  # before that, a copy of up to this share of the columns makes passes cheaper
 LEAST_L1_RATIO = 1e-3  # ridge has no alpha that zeroes all, so its path starts where this would
 
 
@@ -137,14 +139,25 @@ class Net:
             return next(self._follow(np.array([alpha]), start, EXACT))
 
     def _follow(self, alphas: Array, start: Array | None, share: float) -> Iterator[Array]:
-        allowed, problem, count = self._allowed, self.problem, np.count_nonzero(self._allowed)
+        allowed, problem = self._allowed, self.problem
         precision = Precision(share, self.null_deviance / 2, self._perfect)
-        if count > max(FEW, min(TALL, self.rows / 10)) and not problem.likelihood.bounded:
+        beta, done = self.null if start is None else start, 0
+        if most := self._largest_working_set(int(np.count_nonzero(allowed))):
             point = self._origin if start is None else problem.at(start, Order.GRADIENT)
-            yield from Screening(problem, self.penalty, precision, allowed, point).follow(alphas)
-            return
-        problem = problem.replace(parameters=problem.parameters.only(allowed))
-        first, out = (self.null if start is None else start)[allowed], np.zeros(len(allowed))
-        for beta in begin(problem, self.penalty.only(allowed), precision, first).follow(alphas):
-            out[allowed] = beta
-            yield out.copy()
+            screening = Screening(problem, self.penalty, precision, allowed, point, most)
+            for beta in screening.follow(alphas):
+                done += 1
+                yield beta
+        if done < len(alphas):
+            problem = problem.replace(parameters=problem.parameters.only(allowed))
+            homotopy = Homotopy.at(problem, self.penalty.only(allowed), precision, beta[allowed])
+            yield from map(Basis(allowed).original, homotopy.follow(alphas[done:]))
+
+    def _largest_working_set(self, count: int) -> float:
+        """The size from which it is quicker to take all the columns. It may be zero."""
+        data = self.problem.data
+        if self.problem.likelihood.bounded or not self.l1_ratio:
+            return 0  # a barrier's gradient, or a ridge penalty, involves them all
+        if count > max(FEW, min(TALL, self.rows / 10)):
+            return count
+        return count * SUBSET * (isinstance(data.parts, InMemory) and outgrows_cache(data))

@@ -7,16 +7,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from linkfit.data.table import Array
+from linkfit.design.rows import Observations
 from linkfit.solve.active import ActiveSet
 from linkfit.solve.elastic import ElasticNet, Penalty
 from linkfit.solve.homotopy import Homotopy, Precision, points
-from linkfit.solve.newton import Order, Point
+from linkfit.solve.newton import Point
 from linkfit.solve.problem import Parameters, Problem
 
 STRETCH = 8  # alphas that share a working set, and the sweep that checks them
 # A working set takes the coefficients whose gradient is foreseen to reach this share of its
 # threshold, but at most this many more than it has active ones.
-NEAR, NEWCOMERS = 0.85, 100
+NEAR, NEWCOMERS = 0.95, 100
 SLACK = 1e-7  # a gradient may pass its threshold by this share, which moves nothing visibly
 
 
@@ -24,17 +25,9 @@ def restricted(problem: Problem, wanted: Array) -> Problem:
     """The problem in the marked parameters, on a design that has just their columns."""
     own = problem.parameters.only(wanted).columns
     columns = np.union1d([0], np.concatenate(own))
-    data = problem.data.map(lambda rows: rows.replace(design=rows.design.columns(columns)))
+    parts = problem.data.parts.map(lambda rows: rows.replace(design=rows.design.columns(columns)))
     parameters = Parameters(tuple(columns.searchsorted(c) for c in own), len(columns))
-    return problem.replace(data=data, parameters=parameters)
-
-
-def begin(problem: Problem, penalty: Penalty, precision: Precision, beta: Array) -> Homotopy:
-    """A homotopy from beta, with the curvature there."""
-    point = ElasticNet(problem, penalty.times(0)).at(beta, Order.CURVATURE)
-    return Homotopy(
-        problem, penalty, precision, point._replace(curvature=None), ActiveSet(point.curvature)
-    )
+    return problem.replace(data=Observations(parts), parameters=parameters)
 
 
 @dataclass
@@ -46,6 +39,7 @@ class Screening:
     precision: Precision
     allowed: Array  # marks the parameters that may leave zero
     point: Point
+    most: float  # it stops short where a working set would be larger than this
     _known: tuple[Array, Array] | None = dataclasses.field(default=None, init=False)
 
     def follow(self, alphas: Array) -> Iterator[Array]:
@@ -56,6 +50,8 @@ class Screening:
         while done < len(alphas):
             stretch = alphas[done : done + STRETCH]
             working = self._working_set(_foreseen(seen, stretch[-1]), missed)
+            if np.count_nonzero(working) > self.most:
+                return
             found = points(self.problem, self._solve(working, stretch))
             seen = [(a, self._pressure(point)) for a, point in zip(stretch, found, strict=True)]
             excess = np.array([pressure / alpha - 1 for alpha, pressure in seen])
@@ -83,14 +79,14 @@ class Screening:
     def _solve(self, working: Array, alphas: Array) -> list[Array]:
         problem, penalty = restricted(self.problem, working), self.penalty.only(working)
         start = Point(self.point.beta[working], self.point.loss, self.point.gradient[working])
-        if self._known is None:
-            homotopy = begin(problem, penalty, self.precision, start.beta)
+        if self._known is None or not ElasticNet(problem, penalty).explicit:
+            homotopy = Homotopy.at(problem, penalty, self.precision, start.beta)
         else:
             curvature = ActiveSet(_extended(problem, working, *self._known))
             homotopy = Homotopy(problem, penalty, self.precision, start, curvature)
-        likelihood = problem.likelihood
-        if likelihood.flat and likelihood.predictors == 1 and problem.parameters.columns[0][0] == 0:
-            self._known = working, homotopy.curvature.gram
+        likelihood, first = problem.likelihood, homotopy.curvature
+        if likelihood.flat and likelihood.predictors == 1 and isinstance(first, ActiveSet):
+            self._known = working, first.gram
         betas = np.zeros((len(alphas), len(working)))
         betas[:, working] = list(homotopy.follow(alphas))
         return list(betas)
@@ -119,9 +115,11 @@ def _extended(problem: Problem, working: Array, before: Array, gram: Array) -> A
     old = np.maximum(np.cumsum(before) - 1, 0)[working]
     out = gram[old].take(old, axis=1)
     if len(new):
-        weight = likelihood.derivatives(np.ones(1), [np.ones(1)]).information()[0, 0]
-        out[new] = added = problem.data.sum_squares(
-            lambda rows: rows.design.gram_rows(rows.weighed(float(np.ravel(weight)[0])), new)
+        second = likelihood.derivatives(np.ones(1), [np.ones(1)]).information()
+        weight, (columns,) = np.ravel(second[0, 0])[0], problem.parameters.columns
+        added = problem.data.sum_squares(
+            lambda rows: rows.design.gram_rows(rows.weighed(weight), columns[new])
         )
+        out[new] = added = added[:, columns[0] :]  # without the constant, if the model has none
         out[:, new] = added.T
     return out
