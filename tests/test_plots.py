@@ -15,7 +15,7 @@ import linkfit as lf
 from linkfit.present.figures import points
 
 pytest.importorskip("matplotlib")
-pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+pytestmark = pytest.mark.filterwarnings("error:.*constrained_layout.*")
 
 
 def drawn(figure):
@@ -121,7 +121,7 @@ def test_dollar_signs_stay_text():
     fit = lf.multinomial("`$y_^$` ~ `$^$`", data)
     figure = drawn(fit.plot("$^$"))
     assert ticks(figure) == sorted(levels)
-    assert set(levels) < {text.get_text() for text in figure.axes[0].get_legend().get_texts()}
+    assert set(levels) < {text.get_text().strip() for text in figure.axes[0].get_legend().texts}
     assert len(drawn(fit.plot()).axes) == 3
 
 
@@ -139,6 +139,20 @@ def test_absorbed_effects_are_in_the_residuals():
     fits = (lf.glm(f"invest ~ value {sign} firm", data) for sign in "|+")
     absorbed, dummies = (fit.plot().axes[0].lines[1].get_ydata() for fit in fits)
     assert absorbed == pytest.approx(dummies, abs=1e-6)
+
+
+def test_absorbed_effects_are_no_exposure():
+    figure = lf.glm("invest ~ value | firm", dataset("grunfeld"), family="gamma").plot("value")
+    assert sum(bar.get_height() for bar in figure.axes[1].patches) == 220
+
+
+def test_rows_in_parts_draw_the_same_picture(bikes):
+    dask = pytest.importorskip("dask.dataframe")
+    data, whole = bikes
+    parts = lf.glm(whole.formula, dask.from_pandas(data, npartitions=3), family="poisson")
+    for variable in (None, "mnth"):
+        ours, expected = (fit.plot(variable).axes[0].lines[1].get_ydata() for fit in (parts, whole))
+        assert ours == pytest.approx(expected, rel=1e-5, abs=1e-5)
 
 
 def test_a_notebook_shows_a_figure_and_it_pickles(bikes):

@@ -25,8 +25,8 @@ COLUMN = '</title><script>document.title="run"</script>'
 LEVELS = ['"><img src=x onerror=alert(1)>', "<!--", "$^$ &amp;", "w" * 150]
 # The report runs no script, so an outer page frames it at each width and measures it.
 FRAMES = """<!doctype html><meta charset="utf-8">{frames}<pre id="seen"></pre><script>
-onload = () => seen.textContent = JSON.stringify([...document.querySelectorAll("iframe")].map(f => {{
-  const page = f.contentDocument, root = page.documentElement;
+onload = () => seen.textContent = JSON.stringify(Array.from(frames, frame => {{
+  const page = frame.document, root = page.documentElement;
   return {{
     title: page.title, text: page.body.innerText, overflow: root.scrollWidth - root.clientWidth,
     images: [...page.images].map(image => image.naturalWidth),

@@ -77,6 +77,12 @@ def _wide(*values: Array) -> bool:
     return bool(least > 0 and max(part.max() for part in values) > WIDE_RANGE * least)
 
 
+def _spans_shares(points: Points, mean: Array) -> bool:
+    """Whether these are probabilities of which a log scale would crush the high ones."""
+    likelihood = points.result.likelihood
+    return (likelihood.categorical or likelihood.support.high == 1) and mean.max() > 0.5
+
+
 def _quantiles(points: Points, axes: Axes) -> None:
     found = normal_quantiles(points.residuals)
     axes.fill_between(found.normal, found.lower, found.upper, color=MODEL, **style.BAND)
@@ -124,15 +130,15 @@ def _variance(points: Points, axes: Axes) -> None:
     marker = "_" if len(mean) < 3 else ""
     axes.plot(mean, expected, color=MODEL, linewidth=1.4, marker=marker, ms=14, label="Model")
     axes.plot(mean, observed, "o", color=DATA, markersize=4, label="Observed in a group")
-    if _wide(mean):
+    if _wide(mean) and not _spans_shares(points, mean):
         style.logarithmic(axes, "x")
-    if _wide(observed, expected):
+    if _wide(observed, expected) and not _spans_shares(points, mean):
         style.logarithmic(axes, "y")
     else:
         axes.set_ylim(bottom=0)
     unit = "" if (points.weight == 1).all() else " at weight 1"
     style.label(axes, "Variance against mean", _fitted_name(points), f"Variance{unit}")
-    style.headroom(axes, 0.18)
+    style.headroom(axes, 0.25)
     style.legend(axes, loc="upper left")
 
 
@@ -147,7 +153,7 @@ def _rootogram(points: Points, axes: Axes) -> None:
     axes.plot(x, expected, "o-", color=MODEL, markersize=2.5, linewidth=1.2, label="Model")
     axes.axhline(0, color=style.INK, linewidth=0.8)
     axes.locator_params("x", integer=True)
-    name = points.result.structure.response.label
+    name = points.result.structure.response.label + " times weight" * bool(points.spread.min() != 1)
     groups = f", in groups of {found.width:,}" if found.width > 1 else ""
     style.label(axes, "Hanging rootogram", name + groups, "Square root of frequency")
     style.legend(axes, loc="upper right")
@@ -181,7 +187,7 @@ def _observed_against_fitted(
     axes.fill_between(fitted, lower, upper, color=MODEL, **style.BAND)
     axes.plot(fitted, fitted, color=MODEL, linewidth=1, label="Model, with 95% range")
     axes.plot(fitted, observed, "o", color=DATA, markersize=4, label="Observed in a group")
-    if _wide(fitted, observed):
+    if _wide(fitted, observed) and not _spans_shares(points, fitted):
         style.logarithmic(axes, "x")
         style.logarithmic(axes, "y")
         axes.set_ylim(bottom=min(fitted.min(), observed.min()) / 2)
@@ -196,7 +202,7 @@ def _overlap(points: Points, axes: Axes) -> None:
         own = points.y == code
         rows = np.histogram(points.mean[own], edges, weights=points.weight[own])[0]
         share, colour = 100 * rows / (rows.sum() or 1), (style.MUTED, DATA)[code]
-        name = style.wrapped(f"{response.label} = {level}", 30, 1)
+        name = style.shortened(f"{response.label} = {level}", 30)
         axes.stairs(share, edges, fill=True, color=colour, **style.BAND)
         axes.stairs(share, edges, color=colour, linewidth=1.2, label=f" {name}")
     style.label(axes, "Fit by outcome", "Fitted probability", "Per cent of its rows")

@@ -76,7 +76,8 @@ def _mean_name(result: Result) -> str:
         return f"Probability that {response.label} is {response.levels[1]}"
     if unit := roles.trials or _exposure_name(result):
         return f"{response.label} per {unit if roles.trials else f'unit of {unit}'}"
-    return f"Mean of {response.label}"
+    shares = likelihood.counts and likelihood.support.high == 1
+    return f"{'Probability' if shares else 'Mean'} of {response.label}"
 
 
 def _exposure_name(result: Result) -> str | None:
@@ -141,7 +142,8 @@ def _ordered(axis: Axis) -> bool:
 
 def _key(axes: Axes, key: dict[str, Any]) -> None:
     """The legend, above the data."""
-    names = [style.wrapped(name, 26, 1) for name in key]
+    # Without the space, Matplotlib 3.9 would hide a name that starts with an underscore.
+    names = [f" {style.shortened(name, 26)}" for name in key]
     room = axes.figure.bbox.width / axes.figure.dpi * LETTERS_AN_INCH
     columns = len(names) if sum(len(name) + 4 for name in names) < room else 2
     place = {"loc": "lower left", "bbox_to_anchor": (0, 1), "borderaxespad": 0.2, "borderpad": 0}
@@ -152,9 +154,9 @@ def _key(axes: Axes, key: dict[str, Any]) -> None:
 
 def _sizes(axes: Axes, result: Result, axis: Axis, groups: Groups) -> None:
     if axis.edges is None:
-        x, width = axis.x, 0.7
+        x, width = axis.x, np.full(len(axis.x), 0.7)
     else:
-        x, width = (axis.edges[1:] + axis.edges[:-1]) / 2, 0.92 * (axis.edges[1] - axis.edges[0])
+        x, width = (axis.edges[1:] + axis.edges[:-1]) / 2, 0.92 * np.diff(axis.edges)
     axes.bar(x, groups.size, width, color="#C4C4C4", linewidth=0)
     axes.locator_params("y", nbins=2, min_n_ticks=2)
     roles = result.structure.roles
@@ -166,7 +168,7 @@ def _name_places(figure: Figure, axes: Axes, axis: Axis) -> None:
     width = figure.get_figwidth()
     cause, name = axis.cause, variable_name(axis.cause.label, axis.cause.expression)
     if axis.edges is None:
-        texts = [style.wrapped(str(level), 24, 1) for level in axis.levels]
+        texts = [style.shortened(str(level), 24) for level in axis.levels]
         room, longest = (width - 0.9) * LETTERS_AN_INCH / len(texts), max(map(len, texts))
         numeric = all(isinstance(level, int | float) for level in cause.levels)
         step = math.ceil((longest + 1) / room) if numeric and _ordered(axis) else 1
@@ -179,4 +181,6 @@ def _name_places(figure: Figure, axes: Axes, axis: Axis) -> None:
         axes.set_xlim(-0.6, len(texts) - 0.4)
         if len(texts) < len(cause.levels):
             name += f" (the {len(texts)} largest of {len(cause.levels):,} levels)"
+    if axis.logarithmic:
+        style.logarithmic(axes, "x")
     axes.set_xlabel(style.wrapped(name, 60), color=style.INK, size=style.TEXT)

@@ -1,6 +1,6 @@
 """The numbers behind the plot of one variable: the model's curve, and the data along it."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -14,7 +14,7 @@ from linkfit.formula.evaluate import numbers
 from linkfit.formula.tree import Name, columns_of
 from linkfit.formula.variables import Factor
 from linkfit.inference import wald
-from linkfit.inference.averages import offset_of, transposed
+from linkfit.inference.averages import transposed
 from linkfit.inference.causes import Cause, causes, find
 from linkfit.inference.effects import means
 from linkfit.inference.scoring import Scored, own_rows
@@ -23,6 +23,7 @@ from linkfit.present.naming import reading_order
 
 MOST_LEVELS = 53  # as many as a year has weeks; of more, the largest are shown
 BINS = 20
+SKEWED = 10  # a positive number that reaches this multiple of its median gets a log scale
 MANY_ROWS = 100_000  # each point of a curve costs a pass, so with more rows it has fewer
 TRIMMED = 0.001  # the share at each end that a curve leaves out, so that outliers do not set it
 
@@ -55,6 +56,7 @@ class Axis:
     codes: Sequence[int] = ()  # of the levels shown, in order
     factor: Factor | None = None
     edges: Array | None = None
+    logarithmic: bool = False
     base: int = 0  # the place in x that a number's effect is measured from
 
     @property
@@ -111,13 +113,15 @@ def _range(result: Result, cause: Cause) -> Axis:
         low, high = quantiles(column, [0, 1])
     if low == high:
         raise InputError(f"{cause.label} has one value in all rows, so it has no effect to plot.")
-    x = np.linspace(low, high, 61 if data.census.rows <= MANY_ROWS else 21)
-    edges = np.linspace(low, high, min(BINS, max(data.census.rows // 30, 4)) + 1)
-    if not column.sum(lambda part: np.count_nonzero(part[0] % 1)):
+    skewed = bool(low > 0 and high > SKEWED * median)
+    spaced: Callable[..., Array] = np.geomspace if skewed else np.linspace
+    x = spaced(low, high, 61 if data.census.rows <= MANY_ROWS else 21)
+    edges = spaced(low, high, min(BINS, max(data.census.rows // 30, 4)) + 1)
+    if not skewed and not column.sum(lambda part: np.count_nonzero(part[0] % 1)):
         # Bins of whole numbers must each hold as many of them, or their sizes would alternate.
         width = 1 if high - low < 2 * len(edges) else np.ceil(edges[1] - edges[0])
         edges = np.arange(np.ceil(low) - 0.5, high + width, width)
-    return Axis(cause, x, edges=edges, base=int(np.abs(x - median).argmin()))
+    return Axis(cause, x, edges=edges, logarithmic=skewed, base=int(np.abs(x - median).argmin()))
 
 
 def adjusted_means(result: Result, axis: Axis, unit: float) -> list[Curve]:
@@ -138,8 +142,10 @@ def groups(result: Result, axis: Axis) -> Groups:
     def totals(block: Scored) -> tuple[Array, float, float]:
         codes, x = axis.locate(block.table)
         model, weight = block.model, block.weight
-        offset = offset_of(model, block.table) if model.likelihood.multiplicative else 0.0
-        exposure = np.exp(offset) * np.ones(len(x))
+        offset = model.structure.offset(block.table, model.structure.roles)
+        exposure = block.exposure
+        if offset is not None and model.likelihood.multiplicative:
+            exposure = exposure * np.exp(offset)
         pair = (
             (block.outcome.y, block.eta[0]) if model.original else (block.observed, block.predicted)
         )

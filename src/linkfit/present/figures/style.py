@@ -59,6 +59,7 @@ def panels(
     columns = min(columns, count)
     rows = math.ceil(count / columns)
     figure = blank(size[0] * columns, size[1] * rows)
+    figure.set_layout_engine("constrained", hspace=0.06, wspace=0.04)
     return figure, [styled(figure.add_subplot(rows, columns, i + 1)) for i in range(count)]
 
 
@@ -100,12 +101,12 @@ def logarithmic(axes: Axes, which: Literal["x", "y"]) -> None:
     axes.set(**{f"{which}scale": "log"})
     axis = axes.xaxis if which == "x" else axes.yaxis
     low, high = sorted(axis.get_view_interval())
-    if high < 4 * low:
-        axis.set_major_locator(ticker.MaxNLocator(6, steps=[1, 2, 5, 10]))
+    if high < 7 * low:
+        axis.set_major_locator(ticker.MaxNLocator(8, steps=[1, 2, 5, 10]))
     else:
         steps = (1, 2, 5) if high < 200 * low else (1,)
         axis.set_major_locator(ticker.LogLocator(subs=steps, numticks=7))
-    axis.set_major_formatter(_Plain(even=high < 4 * low))
+    axis.set_major_formatter(_Plain(even=high < 7 * low))
     axis.set_minor_locator(ticker.NullLocator())
 
 
@@ -131,6 +132,14 @@ def wrapped(text: str, width: int, lines: int = 2) -> str:
     """A name of any length in a few short lines."""
     whole = textwrap.wrap(printable(text), width)
     return "\n".join(whole[:lines]) + "\N{HORIZONTAL ELLIPSIS}" * (len(whole) > lines)
+
+
+def shortened(text: str, width: int) -> str:
+    """A name on one line. It loses its middle, as similar names tend to differ at an end."""
+    text, half = printable(text), width // 2
+    return (
+        text if len(text) <= width else f"{text[: half - 1]}\N{HORIZONTAL ELLIPSIS}{text[-half:]}"
+    )
 
 
 def finished(figure: Figure) -> Figure:

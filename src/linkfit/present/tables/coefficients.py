@@ -172,8 +172,8 @@ def _statistics(columns: Sequence[Column]) -> Iterator[Row]:
         yield row(f"Fixed effects: {name}", marks)
     yield row("Observations", [[f"{result.nobs:,}" for result in column] for column in columns])
     fits = [result for column in columns for result in column]
-    # AICs of different responses or rows side by side would invite a false comparison.
-    if len({(result.structure.response.label, result.nobs) for result in fits}) == 1:
+    # AICs of different responses or rows, or of a density and a probability, do not compare.
+    if len({(r.structure.response.label, r.nobs, r.likelihood.counts) for r in fits}) == 1:
         aic = row("AIC", [[_aic(result) for result in column] for column in columns])
         if any(cell.value for cell in aic.cells):
             yield aic
