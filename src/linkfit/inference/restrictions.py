@@ -114,7 +114,7 @@ class _Parser:
         quoted = text[start + 1 :].partition("`")[0]
         if text.startswith(f"`{quoted}`", start) and quoted in self._places:
             return start + len(quoted) + 2, self._places[quoted]
-        longest = 2 * max(map(len, self._names))
+        longest = 2 * max(map(len, self._names), default=0)
         for end in range(min(len(text), start + longest), start, -1):
             piece = text[start:end]
             place = self._places.get(piece, self._squeezed.get("".join(piece.split())))
