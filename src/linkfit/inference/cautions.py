@@ -7,7 +7,7 @@ from linkfit.errors import listing, plural
 from linkfit.formula.levels import present
 from linkfit.formula.variables import Factor
 from linkfit.inference.absorbed import short_group_bias
-from linkfit.inference.limits import limit_cautions
+from linkfit.inference.limits import limit_cautions, named_cautions
 from linkfit.model.result import Result
 from linkfit.solve.shape import POWERS
 
@@ -58,6 +58,7 @@ def _saturated(result: Result) -> Iterator[str]:
 
 # By the kind of finding that `check` reports each as.
 CAUTIONS = {
+    "limit": named_cautions,
     "separation": _separation,
     "boundary": _boundary,
     "short_groups": short_group_bias,

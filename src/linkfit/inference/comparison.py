@@ -12,7 +12,7 @@ from linkfit.errors import InputError
 from linkfit.formula.tree import label
 from linkfit.inference.accuracy import Accuracy, fitted_limits, likelihood_dispersion
 from linkfit.inference.scoring import Scored, Scoring, new_rows, own_rows
-from linkfit.model.result import Result
+from linkfit.model.result import PENALISED, Result
 
 SMALL_SHARE = 0.2  # with more small counts than this, densities and probabilities are kept apart
 SAME_SUMS = 1e-9  # sums over the same rows differ by no more than their order of addition makes
@@ -36,7 +36,7 @@ class Entry:
     def numbers(self) -> dict[str, float]:
         size, nobs = self.result.size, round(self.accuracy.nobs)
         # A penalty leaves fewer degrees of freedom than coefficients, by an unknown amount.
-        fit = math.nan if self.result.method == "penalised" else -2 * self.loglik
+        fit = math.nan if self.result.method == PENALISED else -2 * self.loglik
         return {
             **{"nobs": nobs, "parameters": size, "loglik": self.loglik},
             **{"aic": fit + 2 * size, "bic": fit + math.log(nobs) * size},
@@ -98,7 +98,7 @@ def _fingerprints(block: Scored) -> tuple[Array, Array]:
     events, times = y, block.count
     if likelihood.counts or block.observed.ndim == 2:
         # The likelihood is of counts, and weights other than trials repeat its terms.
-        trials = 1.0 if trials is None else trials
+        trials = np.ones(len(y)) if trials is None else trials
         events, times = y * trials, times * block.prior / trials
     return _moments(events, times), _moments(y, block.weight)
 

@@ -15,6 +15,7 @@ from linkfit.formula.levels import in_order
 
 MISSING = "(missing)"
 MOST_VALUES = 32  # a number with more is cut at its deciles; hours and days of a month are not
+MOST_COLUMNS = 4  # a longer list is taken for one column's values
 Key = tuple[Hashable, ...]
 
 
@@ -23,10 +24,10 @@ def by_columns(by: Any) -> dict[str, Any]:
     if by is None:
         return {}
     names = [by] if isinstance(by, str) else by
-    if isinstance(names, list | tuple) and len(set(map(str, names))) == len(names) <= 4:
-        if all(isinstance(name, str) for name in names):
-            return dict.fromkeys(names)
-    return {"(by)": by}
+    listed = isinstance(names, list | tuple) and len(names) <= MOST_COLUMNS
+    return (
+        dict.fromkeys(names) if listed and all(isinstance(n, str) for n in names) else {"(by)": by}
+    )
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,18 @@ import numpy as np
 from linkfit.data.table import Array
 from linkfit.design.rows import Rows
 from linkfit.errors import listing, plural
+from linkfit.likelihood.base import NamedLimit
 from linkfit.model.result import Result
 
 SATURATED = 40.0  # exp of minus this is lost in the rounding of 1
+
+
+def named_limits(result: Result) -> list[NamedLimit]:
+    return result.likelihood.named_limits(result.known.get("runaway ways", []))
+
+
+def named_cautions(result: Result) -> Iterator[str]:
+    return (limit.message for limit in named_limits(result))
 
 
 def limit_cautions(result: Result) -> Iterator[str]:
@@ -17,10 +26,9 @@ def limit_cautions(result: Result) -> Iterator[str]:
     explained = np.zeros(len(result.coef), bool)
     explained[result.structure.shown.stop :] = True
     parameters = result.structure.parameters
-    for limit in result.likelihood.named_limits(result.known.get("runaway ways", [])):
+    for limit in named_limits(result):
         explained[parameters.spans[limit.predictor]] = True
         explained |= np.isin(parameters.places, [k * parameters.width for k in limit.dragged])
-        yield limit.message
     found = result.separation
     names = [name for name, done in zip(result.structure.names, explained, strict=True) if not done]
     if found and (infinite := [name for name in found.coefficients if name in names]):

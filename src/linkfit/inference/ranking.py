@@ -10,6 +10,7 @@ from linkfit.data.table import Array
 BANDS = 10
 STREAM_BINS = 1 << 16  # the most that a histogram of streamed predictions keeps
 CURVE_POINTS = 200  # enough to draw
+TIED_ULPS = 64  # equal rates come back this far apart from totals over different exposures
 _MAGNITUDE = np.int64(2**63 - 1)
 
 
@@ -64,8 +65,8 @@ class Ranking:
         return pd.DataFrame(np.vstack([[0, 0], shares[:, at].T]), columns=["weight", "actual"])
 
 
-def _starts(keys: Array) -> Array:
-    return np.append(0, np.flatnonzero(keys[1:] != keys[:-1]) + 1)
+def _starts(keys: Array, within: int = 0) -> Array:
+    return np.append(0, np.flatnonzero(keys[1:] > keys[:-1] + within) + 1)
 
 
 def _binned(keys: Array, totals: Array, most: float, lost: int) -> Ranking:
@@ -73,5 +74,5 @@ def _binned(keys: Array, totals: Array, most: float, lost: int) -> Ranking:
     keys = keys[order]
     while np.count_nonzero(keys[1:] != keys[:-1]) >= most:
         keys, lost = keys >> 1, lost + 1
-    starts = _starts(keys)
+    starts = _starts(keys, TIED_ULPS >> lost)
     return Ranking(keys[starts], np.add.reduceat(totals[:, order], starts, axis=1), most, lost)

@@ -130,7 +130,7 @@ def _remarks(found: Sequence[Entry], held_out: bool) -> Iterator[str]:
                 f"{count(entry.impossible, 'row')} ({entry.impossible / entry.accuracy.nobs:.1%})."
             )
     if held_out:
-        yield "Held-out rows need no penalty for size, so read the log-likelihood before AIC or BIC."
+        yield "Held-out rows need no penalty for size, so go by loglik, not by AIC or BIC."
 
 
 def default_names(results: Sequence[Result]) -> list[str]:

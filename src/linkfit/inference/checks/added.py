@@ -94,7 +94,7 @@ class Tester:
         own = case.result.covariance
         if not own.clusters:
             return Tester(case, 1.0)
-        plain = covariance(case.result.rows("check"), "model", []).se
+        plain = covariance(case.result.rows("check"), "HC0").se
         return Tester(case, float(np.fmax.reduce((own.se / plain) ** 2, initial=1.0)))
 
     def __call__(self, sums: Binned, bins: Bins, columns: Array) -> Test | None:
@@ -111,7 +111,7 @@ class Tester:
         if not df or df_resid <= 0:
             return None
         overall = fixed or max(solution.pearson - gain, 0) / df_resid
-        dispersion = max(overall, _local_dispersion(sums, added)) * self.design_effect
+        dispersion = _dispersion(sums, added, overall) * self.design_effect
         if not dispersion > 0:
             return None
         statistic, net = gain / dispersion, gain - df * dispersion
@@ -123,12 +123,13 @@ class Tester:
         return Test(gain, statistic, df, float(p), matters)
 
 
-def _local_dispersion(sums: Binned, added: Array) -> float:
-    """The scores' variance within the bins that the test leans on, over what the model says.
+def _dispersion(sums: Binned, added: Array, overall: float) -> float:
+    """The dispersion, raised by the scores' variance within the bins that the test leans on.
 
-    It keeps an outlier, or a wrong variance, from passing for a curve.
+    That keeps an outlier, or a wrong variance, from passing for a curve. It goes only halfway,
+    since a true curve also adds to the variance within a bin.
     """
     count, score, squares, weight = sums.totals
     within = np.where(count > 1, (count * squares - score**2) / np.maximum(count - 1, 1), squares)
-    lean = (added**2).sum(axis=1)
-    return float(lean @ within / (lean @ weight))
+    lean, pooled = (added**2).sum(axis=1), max(overall, within.sum() / weight.sum())
+    return math.sqrt(pooled * max(pooled, lean @ within / (lean @ weight)))

@@ -27,7 +27,7 @@ def glance(data: Observations, values: Callable[[Rows], list[Array]], width: int
 
 @dataclass(frozen=True, eq=False)
 class Bins:
-    """About equally many rows in each, or a bin for each value if there are few."""
+    """Ranges between quantiles, or a bin for each value if there are few."""
 
     edges: Array
     centres: Array
@@ -41,7 +41,10 @@ class Bins:
         exact = len(tops) <= min(BINS, len(sample) // 2)
         if not exact:
             count = int(np.clip(len(sample) // ROWS_PER_BIN, 1, BINS))
-            tops = np.unique(ordered[np.arange(1, count + 1) * len(sample) // count - 1])
+            # Narrower towards the ends, where a number is spread thin and a curve shows most.
+            even = np.arange(1, count + 1) / count
+            shares = (even + 2 * np.sin(np.pi / 2 * even) ** 2) / 3
+            tops = np.unique(ordered[np.ceil(shares * (len(sample) - 1) - 1e-9).astype(np.intp)])
         ends = np.searchsorted(ordered, tops, side="right")
         sizes = np.diff(ends, prepend=0)
         centres = tops if exact else np.add.reduceat(ordered, ends - sizes) / sizes

@@ -128,9 +128,9 @@ def check_levels(case: Case) -> Iterator[Finding]:
 
 
 def _pooling(case: Case, factor: Factor, rows: Array, largest: float) -> tuple[str, str]:
-    """The advice and call that pool the thin levels, and as many of the next as make the pool sound."""
+    """Advice and a call to pool the thin levels, with enough others to make the pool sound."""
     ordered = np.sort(rows)
-    enough = ordered[min(np.searchsorted(ordered.cumsum(), THIN_ROWS), len(rows) - 1)]
+    enough = ordered[np.searchsorted(ordered.cumsum()[:-1], THIN_ROWS)]
     least = int(max(largest, enough, ordered[1])) + 1
     if least > ordered[-1]:
         return "Pooling would leave one level, so leave the factor out.", case.dropping([factor])

@@ -25,7 +25,9 @@ from linkfit.solve.driver import solve
 SPLINES = 2, 4, 8  # the degrees of freedom that are tried
 MOST_TESTED = 10  # of more numbers than this, those that bend most in a sample are tested
 REFIT_ROWS = 20_000  # on which other links are tried, once the link's test has failed
-LINK_SHARE = 0.5  # of the best curve's gain, that another link must reach to be the remedy
+# To be the remedy, another link must gain this share of what the test promises, and of what the
+# best curve in a single number would.
+OF_TEST, OF_CURVE = 0.5, 0.9
 _SHARE_LINKS = "logit", "probit", "cloglog", "loglog", "cauchit", "log"
 _AMOUNT_LINKS = "log", "identity", "sqrt", "inverse"
 
@@ -152,7 +154,7 @@ def _link(case: Case, tester: Tester, curved: float) -> Iterator[Finding]:
     if best is None:
         return
     test, (link, gain) = best[0], _best_link(case, glm)
-    if gain > LINK_SHARE * max(test.gain, curved):
+    if gain > max(OF_TEST * test.gain, OF_CURVE * curved):
         yield Finding(
             "wrong_link",
             f"Under the {glm.link.name} link the residuals bend with the prediction "
@@ -173,7 +175,7 @@ def _best_link(case: Case, glm: Glm) -> tuple[str, float]:
         except (ConvergenceError, InputError):
             return math.inf
 
-    names = _SHARE_LINKS if glm.support.high == 1 else _AMOUNT_LINKS
+    names: Sequence[str] = _SHARE_LINKS if glm.support.high == 1 else _AMOUNT_LINKS
     names = ("identity",) if case.responses.negative and glm.link.name != "identity" else names
     found = {n: deviance(Glm(glm.family, LINKS[n])) for n in names if n != glm.link.name}
     best = min(found, key=found.__getitem__)

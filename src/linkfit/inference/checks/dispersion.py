@@ -184,7 +184,7 @@ def check_zeros(case: Case) -> Iterator[Finding]:
 
 
 def _zeros_at(case: Case, glm: Glm, extra: float) -> Array:
-    """The zeros of a negative binomial and of a zero-inflated Poisson with Var = mu + extra mu^2."""
+    """The zeros of a negative binomial and a zero-inflated Poisson with Var = mu + extra mu^2."""
     estimate = case.solution.estimate
 
     def sums(rows: Rows) -> Array:

@@ -25,7 +25,7 @@ LEVEL = 0.003
 
 @dataclass(frozen=True)
 class Finding:
-    """Something wrong with a model. `fix` is Python that gives a better fit from one named `fit`."""
+    """A fault of a model. `fix` is Python that makes a better fit from the one named `fit`."""
 
     kind: str
     message: str

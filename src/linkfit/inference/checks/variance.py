@@ -47,7 +47,9 @@ def check_variance(case: Case) -> Iterator[Finding]:
         return
     rank, mean = bins.ranks - np.average(bins.ranks, weights=weight), pearson.sum() / weight.sum()
     local = moments[2] - 2 * mean * moments[1] + mean**2 * moments[0]
-    variance = max(rank**2 @ local, rank**2 @ moments[0] * local.sum() / moments[0].sum())
+    # Koenker's pooled variance, raised halfway to the bins' own where a few large residuals lead.
+    pooled = rank**2 @ moments[0] * local.sum() / moments[0].sum()
+    variance = np.sqrt(pooled * max(pooled, rank**2 @ local))
     p = float(2 * special.ndtr(-abs(rank @ pearson) / np.sqrt(variance)))
     ends = bins.ranks <= max(0.25, bins.ranks[0]), bins.ranks >= min(0.75, bins.ranks[-1])
     low, high = (pearson[end].sum() / weight[end].sum() for end in ends)
