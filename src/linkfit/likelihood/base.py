@@ -81,6 +81,7 @@ class Likelihood(ABC):
     whole: bool = False  # the response must be a whole number
     categorical: bool = False  # y holds the codes of levels, and the mean has a row per level
     failure_remedy: str = "Try the family's default link, or fewer terms."  # if no optimum is found
+    half_deviance: bool = False  # the loss is exactly half the deviance
     least_deviance: float = 0.0
     # If the first predictor must not have a constant: the others' constants that have its effect.
     stand_ins: tuple[float, ...] | None = None

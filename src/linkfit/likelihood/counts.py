@@ -1,7 +1,7 @@
 """The Poisson and negative binomial laws, with derivatives in log mu and log theta.
 
-Minus the log probability of y is split in two: that of a zero, and the rest, which is 0 at y = 0.
-Zero-inflated and hurdle models change only the first.
+Zero-inflated and hurdle models are made of two pieces of them: -log P(0), and -log P(y) for y > 0.
+The second is written in y - mu, so that nothing cancels where counts are huge.
 """
 
 from collections.abc import Callable, Sequence
@@ -12,11 +12,12 @@ from scipy import special
 
 from linkfit.data.table import Array
 from linkfit.likelihood.base import Curvature
-from linkfit.likelihood.special import by_table
+from linkfit.likelihood.special import by_table, log_poisson_peak
 from linkfit.likelihood.stirling import remainder, remainder_bend
 
 # Beyond these the laws are at their limits to rounding, and products of two terms are finite.
 LOG_MEAN_BOUND, LOG_THETA_BOUND = 200.0, 100.0
+SMALL = 1e-4  # below this, three terms give u - log(1 + u) better than the difference does
 
 
 class Piece(NamedTuple):
@@ -27,16 +28,16 @@ class Piece(NamedTuple):
     bends: Callable[[], Curvature]
 
 
-def _log_factorial(y: Array) -> Array:
-    return special.gammaln(y + 1)
+def _log_ratio(a: Array, b: Array, difference: Array) -> Array:
+    """log(a / b), to full relative precision, given a - b."""
+    return np.copysign(np.log1p(np.abs(difference) / np.minimum(a, b)), difference)
 
 
 class PoissonLaw:
     """Poisson counts."""
 
     def __init__(self, log_mu: Array) -> None:
-        self.log_mu = np.clip(log_mu, -LOG_MEAN_BOUND, LOG_MEAN_BOUND)
-        self.mu = np.exp(self.log_mu)
+        self.mu = np.exp(np.clip(log_mu, -LOG_MEAN_BOUND, LOG_MEAN_BOUND))
 
     @property
     def variance(self) -> Array:
@@ -46,9 +47,11 @@ class PoissonLaw:
         """-log P(0)."""
         return Piece(self.mu, (self.mu,), lambda: {(0, 0): self.mu})
 
-    def rest(self, y: Array) -> Piece:
-        """log P(0) - log P(y)."""
-        return Piece(by_table(_log_factorial, y) - y * self.log_mu, (-y,), lambda: {(0, 0): 0.0})
+    def at(self, y: Array) -> Piece:
+        """-log P(y), for y of 1 or more."""
+        excess = self.mu - y
+        value = excess - y * _log_ratio(self.mu, y, excess) - log_poisson_peak(y)
+        return Piece(value, (excess,), lambda: {(0, 0): self.mu})
 
     def above(self, y: Array) -> Array:
         """P(Y > y), for y of 0 or more."""
@@ -83,17 +86,23 @@ class NegativeBinomialLaw(PoissonLaw):
 
         return Piece(value, (slope, value - slope), bends)
 
-    def rest(self, y: Array) -> Piece:
+    def at(self, y: Array) -> Piece:
         theta = np.fmax.reduce(self.theta, axis=None, initial=0)  # rows without one are NaN
-        value, slope, bend = by_table(lambda k: _normaliser(k, theta), y)
-        successes = y * self._q
+        value, slope, bend = by_table(lambda k: _peak(k, theta), y)
+        error, seen, expected = y - self.mu, theta + y, theta + self.mu
+        u, log = error / expected, _log_ratio(seen, expected, error)
+        lag = theta * np.where(np.abs(u) < SMALL, u * u * (1 / 2 - u * (1 / 3 - u / 4)), u - log)
+        in_mu = -error * self._p
 
         def bends() -> Curvature:
-            shared = successes * self._p
-            return {(0, 0): shared, (0, 1): -shared, (1, 1): shared + bend}
+            return {
+                (0, 0): seen * self._p * self._q,
+                (0, 1): in_mu * self._q,
+                (1, 1): bend + lag + in_mu * u * theta / seen,
+            }
 
-        value += y * (self._log - self.log_mu)
-        return Piece(value, (-y * self._p, slope - successes), bends)
+        value += y * _log_ratio(y, self.mu, error) - seen * log
+        return Piece(value, (in_mu, slope + lag), bends)
 
     def above(self, y: Array) -> Array:
         return special.betainc(y + 1, self.theta, self._q) if self._mixed else super().above(y)
@@ -107,11 +116,12 @@ class NegativeBinomialLaw(PoissonLaw):
         return bool((self._odds > np.finfo(float).eps).any())
 
 
-def _normaliser(y: Array, theta: float) -> Array:
-    """log(y! theta^y Gamma(theta) / Gamma(y + theta)), and two derivatives in log theta."""
+def _peak(y: Array, theta: float) -> Array:
+    """-log P(y) at mu = y, and its two derivatives in log theta."""
     ends = np.append(y + theta, theta)
     (s, d), e = remainder(ends), remainder_bend(ends)
-    log, share = np.log1p(y / theta), theta / ends[:-1]
-    slope = d[-1] - share * d[:-1] - theta * log
-    value = _log_factorial(y) + y - ends[:-1] * log - s[:-1] + s[-1]
-    return np.array([value, slope + y, slope + share * (y - share * e[:-1]) + e[-1]])
+    share = theta / ends[:-1]
+    slope = d[-1] - share * d[:-1]
+    return np.array(
+        [s[-1] - s[:-1] - log_poisson_peak(y), slope, slope + e[-1] - share**2 * e[:-1]]
+    )

@@ -15,7 +15,7 @@ class Joint(Likelihood):
 
     # Far enough that exp of a thirteenth of it underflows, yet differences keep twelve digits.
     far = 1e4
-    canonical = True
+    canonical = half_deviance = True
     failure_remedy = "Use fewer terms, or pool rare levels with C(..., min_count=)."
 
     def deviance(self, y: Array, eta: Etas) -> Array:

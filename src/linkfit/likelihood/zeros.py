@@ -35,7 +35,7 @@ _LOGARITHMIC_LIMIT = (
 
 
 class Mixing(NamedTuple):
-    """The loss apart from the law's `rest`, as a function of z = -log P(0) and the zero part."""
+    """The loss beside the law's own at a positive count: a function of z = -log P(0) and the zero part."""
 
     value: Array
     in_z: Array
@@ -84,23 +84,25 @@ class TwoPart(Joint):
 
     def derivatives(self, y: Array, eta: Etas) -> Derivatives:
         law, places = self._law(eta), self._places
-        zero, rest = law.zero(), law.rest(y)
-        mixing = self._mixing(y > 0, zero.value, eta[1])
-        gradient = [mixing.in_z * zero.slopes[i] + rest.slopes[i] for i in range(len(places))]
+        zero, own, positive = law.zero(), law.at(np.maximum(y, 1)), y > 0
+        mixing = self._mixing(positive, zero.value, eta[1])
+        gradient = [
+            mixing.in_z * zero.slopes[i] + positive * own.slopes[i] for i in range(len(places))
+        ]
         gradient.insert(1, mixing.in_zero)
 
         def curvature() -> Curvature:
-            (in_z, cross, in_zero), inner, outer = mixing.bends(), zero.bends(), rest.bends()
+            (in_z, cross, in_zero), inner, outer = mixing.bends(), zero.bends(), own.bends()
             pairs = {(1, 1): in_zero}
             for i, k in enumerate(places):
                 if cross is not None:
                     pairs[min(k, 1), max(k, 1)] = cross * zero.slopes[i]
                 for j, m in enumerate(places[i:], i):
                     chained = in_z * zero.slopes[i] * zero.slopes[j] + mixing.in_z * inner[i, j]
-                    pairs[k, m] = chained + outer[i, j]
+                    pairs[k, m] = chained + positive * outer[i, j]
             return pairs
 
-        return observed(mixing.value + rest.value, gradient, curvature)
+        return observed(mixing.value + positive * own.value, gradient, curvature)
 
     def start(self, average: Average) -> Start:
         offset = average(lambda y, o: o + np.zeros(len(y)))
@@ -220,12 +222,12 @@ class ZeroInflated(TwoPart):
         value = np.where(
             was_excess.value > was_ordinary.value,
             was_excess.value - excess.value,
-            was_ordinary.value - ordinary.value + z,
+            was_ordinary.value - ordinary.value + z * ~positive,
         )
         bend = was_excess.bend
         return Mixing(
             value,
-            was_excess.slope,
+            was_excess.slope * ~positive,
             was_ordinary.slope - ordinary.slope,
             lambda: (bend, bend, bend - excess.bend),
         )
@@ -262,12 +264,12 @@ class Hurdle(TwoPart):
     def _mixing(self, positive: Array, z: Array, logit: Array) -> Mixing:
         crossed, stopped = _LOGIT.log_tails(logit)
         some = -np.expm1(-z)
-        in_z = positive / some
+        in_z = positive * np.exp(-z) / some
         return Mixing(
-            np.where(positive, z + np.log(some) - crossed.value, -stopped.value),
+            np.where(positive, np.log(some) - crossed.value, -stopped.value),
             in_z,
             -np.where(positive, crossed.slope, stopped.slope),
-            lambda: (in_z * (1 - in_z), None, -crossed.bend),
+            lambda: (-in_z / some, None, -crossed.bend),
         )
 
     def mean_sql(self) -> list[str]:

@@ -25,7 +25,7 @@ from linkfit.solve.solution import Limit
 PATIENCE = 12  # steps that do not shrink, before a limit is looked for
 # The ridge, per row. Each fading moves the rows that run away by about 9, and no others.
 RIDGES = 1e-7, 1e-11, 1e-15, 1e-19
-RIDGE_TOLERANCE = 1e-2
+RIDGE_TOLERANCE, RIDGE_PATIENCE = 1e-2, 40
 STRIDES = 6  # that many further fadings leave those rows no curvature above rounding
 FLAT = 1e-13  # curvature per row that is only rounding
 NULL_ROUNDING = 1e-6  # entries of the null space below this share of their column are zero
@@ -34,6 +34,8 @@ LOSS_ROUNDING = 1e-12  # of the loss, and per row
 PLATEAU = 1e4
 HOPELESS = 10.0  # a limit that starts with this much more loss has sent some row the wrong way
 TURN = 1.01  # taking this much of a parameter away leaves it just on the other side
+# The loss per row that may be left to gain, if no limit settles: Cauchy's tails never reach zero.
+HEAVY_TAIL = 1e-6
 PERFECT = 1e-9  # a deviance that is zero but for rounding
 
 
@@ -99,9 +101,16 @@ class Approach:
         squares = problem.data.sum_squares(lambda rows: rows.design.gram(rows.weighed(1.0)))
         metric = squares.diagonal()[np.concatenate(problem.parameters.columns)]
         metric = np.fmax(metric, np.abs(problem.at(beta, Order.CURVATURE).curvature.diagonal()))
+        nearly = None
         for ridge in RIDGES:
             objective = Ridge(problem, ridge * metric, 0 * beta)
-            stage = newton(objective, objective.at(beta, Order.CURVATURE), None, RIDGE_TOLERANCE)
+            stage = newton(
+                objective,
+                objective.at(beta, Order.CURVATURE),
+                None,
+                RIDGE_TOLERANCE,
+                RIDGE_PATIENCE,
+            )
             self.iterations += stage.iterations
             beta, stride = stage.beta, stage.beta - beta
             if ridge == RIDGES[0]:
@@ -109,22 +118,25 @@ class Approach:
             point = problem.at(beta, Order.CURVATURE)
             if not point.valid:
                 return None
-            if found := self._limit(point, stride, np.sqrt(metric)):
+            found, left = self._limit(point, stride, np.sqrt(metric))
+            if found and not self._below(found.loss - left, found.loss):
                 return found
+            if found and left < HEAVY_TAIL * problem.data.census.mass:
+                nearly = found
             descent = self._newton(problem, point, None, PATIENCE // 2)
             if descent.converged and not self._on_plateau(descent):
                 return Arrival(problem, self.basis, descent)
-        return None
+        return nearly
 
-    def _limit(self, near: Point, stride: Array, lengths: Array) -> Arrival | None:
-        """The limit beyond a point of the ridge's path, if it is no worse than that point."""
+    def _limit(self, near: Point, stride: Array, lengths: Array) -> tuple[Arrival | None, float]:
+        """A limit no worse than a point of the ridge's path, and the gain from going twice as far."""
         problem = self.problem
         probe = problem.at(near.beta + STRIDES * stride, Order.CURVATURE)
         if not probe.valid or not np.isfinite(probe.curvature).all():
-            return None
+            return None, 0
         null = _NullSpace.of(probe.curvature, lengths)
         if null is None:
-            return None
+            return None, 0
         along, constant = (
             null.projected(probe.beta),
             np.concatenate(problem.parameters.columns) == 0,
@@ -135,8 +147,11 @@ class Approach:
             held = origin + way * max(problem.likelihood.far / (problem.size(way) or np.inf), 2)
             found = self._hold(held, null.rest(probe.beta), null.determined, near.loss + HOPELESS)
             if found and not self._below(near.loss, found.loss):
-                return dataclasses.replace(found, limit=self._described(found, held, null))
-        return None
+                beta = held + Basis(null.determined).original(found.descent.beta)
+                gain = found.loss - problem.at(beta + held, Order.GRADIENT).loss
+                limit = self._described(beta, found.loss, held, null)
+                return dataclasses.replace(found, limit=limit), gain
+        return None, 0
 
     def _hold(self, held: Array, beta: Array, determined: Array, most: float) -> Arrival | None:
         """The optimum in the determined parameters, with `held` added to the coefficients."""
@@ -156,14 +171,13 @@ class Approach:
             problem, Basis(kept, None if transform is None else transform[:, determined]), descent
         )
 
-    def _described(self, found: Arrival, held: Array, null: "_NullSpace") -> Limit:
+    def _described(self, beta: Array, loss: float, held: Array, null: "_NullSpace") -> Limit:
         problem, basis, likelihood = self.problem, self.basis, self.problem.likelihood
         forms = basis.original(null.basis)
         sizes = Basis(basis.kept, None if basis.transform is None else np.abs(basis.transform))
         free = (np.abs(forms) > NULL_ROUNDING * sizes.original(np.abs(null.basis))).any(axis=1)
         far = np.where(free, basis.original(held), 0)
-        signs, beta = np.sign(far), held.copy()
-        beta[null.determined] += found.descent.beta
+        signs = np.sign(far)
         losses: dict[bytes, float] = {}  # parameters that can only move together share a pass
         for j in np.flatnonzero(free):
             # Its sign is open if the loss does not notice when this parameter turns round.
@@ -171,9 +185,7 @@ class Approach:
             key = (np.rint(turn * problem.extent) + 0.0).tobytes()
             if key not in losses:
                 losses[key] = problem.at(beta - turn, Order.GRADIENT).loss
-            if not signs[j] or (
-                np.isfinite(losses[key]) and not self._below(found.loss, losses[key])
-            ):
+            if not signs[j] or (np.isfinite(losses[key]) and not self._below(loss, losses[key])):
                 signs[j] = np.nan
         rows = problem.sum(beta, lambda r, eta: 1.0 * (likelihood.deviance(r.y, eta) < PERFECT))
         return Limit(far / likelihood.far, signs, round(rows))

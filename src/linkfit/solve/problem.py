@@ -186,7 +186,9 @@ class _Pass:
             matrix = parameters.gram(rows, ByPair(second, lambda k, m: rows.weighed(second[k, m])))
         if self.order is Order.CURVATURE:
             return loss, gradient, matrix, math.nan, math.nan
-        deviance = _total(likelihood.deviance(rows.y, eta), mass)
+        deviance = (
+            2 * loss if likelihood.half_deviance else _total(likelihood.deviance(rows.y, eta), mass)
+        )
         return loss, gradient, matrix, deviance, self._pearson(rows, row, second)
 
     def _pearson(self, rows: Rows, row: Derivatives, information: Curvature) -> float:
