@@ -43,6 +43,36 @@ MODELS = {
 }
 
 
+def _counts(data):
+    return lf.glm("n ~ gappy + region", data, "poisson", exposure="years")
+
+
+def _compared(data):
+    return lf.compare(lf.glm("log(cost) ~ x", data), lf.glm("cost ~ x", data, "gamma"))
+
+
+ANALYSES = {
+    "anova": lambda data: _counts(data).anova(),
+    "effects": lambda data: _counts(data).effects(by="k"),
+    "means": lambda data: _counts(data).means("region"),
+    "evaluate": lambda data: _counts(data).evaluate(by="size"),
+    "check": lambda data: [finding.message for finding in _counts(data).check()],
+    "compare": _compared,
+    "path": lambda data: lf.path("n ~ gappy + region", data, "poisson", alphas=[0.1, 0.01]).coef,
+    "folds": lambda data: lf.path("cost ~ x + age", data, alphas=[0.1, 0.01], folds="k").cv,
+    "ordinal": lambda data: lf.ordinal("size ~ gappy", data).table(),
+    "zeros": lambda data: lf.zero_inflated("n ~ gappy", data).table(),
+}
+
+
+def assert_same_analysis(name, source, data):
+    ours, whole = ANALYSES[name](source), ANALYSES[name](data)
+    if isinstance(whole, pd.DataFrame):
+        pd.testing.assert_frame_equal(ours, whole, rtol=1e-5)
+    else:
+        assert str(ours) == str(whole)
+
+
 def assert_same_fit(ours, whole):
     """To a millionth of a standard error."""
     assert list(ours.coef.index) == list(whole.coef.index)

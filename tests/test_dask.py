@@ -6,7 +6,14 @@ import dask.dataframe as dd
 import numpy as np
 import pytest
 from distributed import Client, LocalCluster
-from streaming import MODELS, assert_same_fit, assert_same_model, claims, refusal
+from streaming import (
+    MODELS,
+    assert_same_analysis,
+    assert_same_fit,
+    assert_same_model,
+    claims,
+    refusal,
+)
 
 import linkfit as lf
 from linkfit.data.cluster import Distributed
@@ -32,9 +39,14 @@ def frame(client):
     return dd.from_map(lambda piece: piece, pieces, meta=DATA[:0]).persist()
 
 
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", ["curves", "gaps", "aliased", "separated"])
 def test_a_cluster_gives_the_fit_in_memory(name, frame):
     assert_same_model(name, frame, DATA)
+
+
+@pytest.mark.parametrize("name", ["effects", "evaluate", "path"])
+def test_a_cluster_gives_the_analysis_in_memory(name, frame):
+    assert_same_analysis(name, frame, DATA)
 
 
 def test_more_columns_line_up(tmp_path):

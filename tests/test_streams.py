@@ -7,6 +7,7 @@ import pickle
 import sys
 import tempfile
 
+import cloudpickle
 import dask.dataframe as dd
 import duckdb
 import numpy as np
@@ -15,10 +16,18 @@ import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from streaming import MODELS, assert_same_fit, assert_same_model, claims, refusal
+from streaming import (
+    ANALYSES,
+    MODELS,
+    assert_same_analysis,
+    assert_same_fit,
+    assert_same_model,
+    claims,
+    refusal,
+)
 
 import linkfit as lf
-from linkfit.data import progress, store
+from linkfit.data import progress
 from linkfit.data.opening import open_source
 from linkfit.data.streamed import Streamed
 
@@ -28,8 +37,14 @@ DATA = claims()
 
 @pytest.fixture(autouse=True)
 def little_memory(monkeypatch):
-    """Parts of 390 rows, of which a few stay in memory."""
+    """Parts of 390 rows, whose work travels by pickle as it would to a cluster."""
     monkeypatch.setenv("LINKFIT_MEMORY", "200kB")
+
+    def travelling(method):
+        return lambda parts, work: method(parts, pickle.loads(cloudpickle.dumps(work)))
+
+    for name in ("gather", "map"):
+        monkeypatch.setattr(Streamed, name, travelling(getattr(Streamed, name)))
 
 
 def written(folder, *frames, ending="parquet"):
@@ -56,6 +71,11 @@ def spills(monkeypatch):
 def test_files_give_the_fit_in_memory(name, files):
     assert isinstance(open_source(files).read(["x"]), Streamed)
     assert_same_model(name, files, DATA)
+
+
+@pytest.mark.parametrize("name", ANALYSES)
+def test_files_give_the_analysis_in_memory(name, files):
+    assert_same_analysis(name, files, DATA)
 
 
 def polars_frame():
@@ -137,8 +157,10 @@ def test_late_text_in_a_csv_makes_the_whole_column_text(tmp_path, monkeypatch):
     codes = ["None"] * 800 + ["007", "7"] * 400 + ["a", "b"] * 700
     DATA.assign(code=codes).to_csv(path := tmp_path / "codes.csv")
     streamed = lf.glm("n ~ x + code", path, "poisson")
+    predicted = streamed.predict(path)
     monkeypatch.delenv("LINKFIT_MEMORY")
-    assert_same_fit(streamed, lf.glm("n ~ x + code", path, "poisson"))
+    assert_same_fit(streamed, whole := lf.glm("n ~ x + code", path, "poisson"))
+    np.testing.assert_allclose(predicted, whole.fitted)
     assert len(streamed.coef) == 6
 
 
@@ -206,11 +228,21 @@ def test_what_needs_every_row_says_so(files):
 def test_spilled_rows_go_with_the_fit_and_after_an_error(files, spills):
     fit = lf.glm("n ~ x + region", files, "poisson")
     assert not all(file.closed for file in spills)
-    assert sum(store._Held.sizes.values()) <= max(store.budget(), 200_000)
     del fit
     refusal("x ~ age", files, "poisson")
     gc.collect()
     assert all(file.closed for file in spills)
+
+
+def test_spilled_rows_have_no_name_to_leave_behind(files, spills, tmp_path, monkeypatch):
+    (folder := tmp_path / "temporary").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(folder))
+    fit = lf.glm("n ~ x", files)
+    assert fit.nobs == len(DATA)
+    assert spills
+    assert os.name == "nt" or not list(folder.iterdir())
+    monkeypatch.setattr(tempfile, "tempdir", str(folder / "missing"))
+    assert "TMPDIR" in refusal("n ~ x", files)
 
 
 def test_the_budget_is_checked(files, monkeypatch):

@@ -58,7 +58,7 @@ def _require_possible(bound: Bound, method: str) -> Kept:
     if not isinstance(bound.screened.kept, InMemory):
         raise InputError(
             "Absorbing effects needs all the rows in memory, and this data is streamed. Read the "
-            "columns into a frame first, or write the effects as ordinary factors."
+            "columns into a frame first, raise LINKFIT_MEMORY, or write the effects as factors."
         )
     rows, width = bound.screened.rows, bound.structure.layout.width
     if rows * width > MAX_CELLS:

@@ -46,8 +46,11 @@ def _merged(a: Type, b: Type) -> tuple[Hashable, ...]:
     if a.declared == b.declared:
         return a.declared
     union = tuple(dict.fromkeys(a.declared + b.declared))
+    if a.origin == b.origin:  # as Arrow joins the row groups of one file
+        return union
+    fallback = tuple(in_order(union))
     covering = (own for own in (a.declared, b.declared) if len(own) == len(union))
-    return union if a.origin == b.origin else next(covering, None) or tuple(in_order(union))
+    return next((own for own in covering if own != fallback), fallback)
 
 
 def types_of(table: Table, origin: str) -> Types:

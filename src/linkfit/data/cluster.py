@@ -4,17 +4,16 @@ import pickle
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, TypeVar
 
 import cloudpickle
 import dask
 import numpy as np
-from distributed import Client, Future, get_worker
+from distributed import Client, Future, wait
 
 from linkfit.data.agreement import (
-    Types,
     compact,
     conformed,
     other_rows,
@@ -26,7 +25,7 @@ from linkfit.data.progress import Passes
 from linkfit.data.queries import DaskQuery, frame_table
 from linkfit.data.source import Source
 from linkfit.data.table import Table
-from linkfit.data.threads import one_thread, total
+from linkfit.data.threads import one_thread
 from linkfit.errors import InputError
 
 T = TypeVar("T")
@@ -82,18 +81,41 @@ class _Placement:
 
     client: Client
     groups: Sequence[Sequence[int]]
-    passes: Passes
+    passes: Passes = field(default_factory=Passes)
+    _latest: list[Future] = field(default_factory=list)
+
+    @staticmethod
+    def of(client: Client, pieces: Sequence[Future]) -> "_Placement":
+        """Each worker's partitions, in a bundle per thread, or more where those are too large."""
+        wait(pieces)
+        holders, threads = client.who_has(pieces), client.nthreads()
+        sizes = client.nbytes(list(holders), summary=False)
+        owned, groups = defaultdict(list), []
+        for number, piece in enumerate(pieces):
+            owned[min(holders[piece.key], default=None)].append(number)
+        for worker, numbers in owned.items():
+            cores, size = threads.get(worker, 1), sum(sizes[pieces[n].key] for n in numbers)
+            rounds = 1 + max(size, 0) // (cores * BUNDLE_BYTES)
+            groups += np.array_split(numbers, min(cores * rounds, len(numbers)))
+        return _Placement(client, sorted(group.tolist() for group in groups))
+
+    @property
+    def count(self) -> int:
+        return sum(map(len, self.groups))
 
     def submit(self, task: Callable[..., Any], inputs: Sequence[Any], work: Any) -> list[Future]:
         # A future keeps its recipe, from which Dask makes it again if its worker dies.
         lists = [list(own) for own in inputs]
-        return self.client.map(task, lists, work=cloudpickle.dumps(work), pure=False)
+        futures = self.client.map(task, lists, work=cloudpickle.dumps(work), pure=False)
+        # Dask spaces its messages out, so releasing the last pass first would delay this one.
+        self._latest[:] = futures
+        return futures
 
     def results(self, futures: list[Future]) -> Iterator[Any]:
         """Each partition's result in order, fetched no sooner than needed."""
         ready: dict[int, Any] = {}
         first = 0
-        for number in self.passes.over(range(sum(map(len, self.groups)))):
+        for number in self.passes.over(range(self.count)):
             while number not in ready:
                 batch = slice(first, first := first + FETCHED)
                 fetched = self.client.gather(futures[batch])
@@ -138,7 +160,7 @@ class Distributed(Parts[T]):
 
     def keep(self) -> Parts[T]:
         kept = self.placement.submit(_kept, self.bundles, self.make)
-        return Distributed(self.placement, [(future,) for future in kept], lambda v: v[0])
+        return Distributed(self.placement, [(future,) for future in kept], _first)
 
     def __reduce__(self) -> Any:
         raise unpicklable()
@@ -166,56 +188,42 @@ class ClusterFrame(DaskQuery):
         if new := [name for name in names or self.names[:1] if name not in self._types]:
             self._admit([*self._types, *new])
         assert self._tables
-        return self._tables.map(lambda t: Table(t.rows, {name: t[name] for name in names}))
+        types = self._types
+        return self._tables.map(lambda t: conformed(Table(t.rows, {n: t[n] for n in names}), types))
 
     def _admit(self, names: Sequence[str]) -> None:
         """Compute these columns. Those that were read before vouch for the order of the rest."""
-        client, keys, before = self._client, [self.keys[name] for name in names], self._tables
-        # Tuning would join partitions by how few columns are read, and readings would not line up.
-        with dask.config.set({"optimization.tune.active": False}):
-            partitions = self.frame[keys].to_delayed()
-        pieces = client.compute([dask.delayed(_convert)(frame, keys) for frame in partitions])
-        notes = client.gather(client.map(_survey, pieces, range(len(pieces)), pure=False))
-        types = total(own for own, _ in notes)
-        if before is None:
-            groups = _groups([place for _, place in notes], client.nthreads())
-            placement = _Placement(client, groups, Passes())
-        elif len(pieces) != sum(map(len, (placement := before.placement).groups)):
+        pieces, before = self._pieces([self.keys[name] for name in names]), self._tables
+        placement = before.placement if before else _Placement.of(self._client, pieces)
+        if len(pieces) != placement.count:
             raise other_rows()
         inputs = [[pieces[number] for number in group] for group in placement.groups]
-        earlier = [None] * len(inputs) if before is None else [b[0] for b in before.bundles]
-        bundles = client.map(partial(_bundled, types=types), inputs, earlier, pure=False)
-        tables = Distributed(placement, [(future,) for future in bundles], lambda v: v[0])
-        if before is not None:
-            tables.sum(lambda _: None)  # a refusal must leave the first reading in place
-        self._tables, self._types = tables, types
+        earlier = [own[0] for own in before.bundles] if before else [None] * len(inputs)
+        bundles = self._client.map(_bundled, inputs, earlier, placement.groups, pure=False)
+        found = Distributed(placement, [(future,) for future in bundles], _first)
+        self._types = found.sum(lambda piece: types_of(piece[1], f"partition {piece[0]}"))
+        self._tables = Distributed(placement, found.bundles, lambda values: values[0][1])
+
+    def _pieces(self, keys: list[Any]) -> list[Future]:
+        """Each partition as a table, by one task."""
+        frame = self.frame[keys]
+        tables = frame.map_partitions(_converted, keys, meta=frame._meta, enforce_metadata=False)
+        # Tuning would join partitions by how few columns are read, and readings would not line up.
+        with dask.config.set({"optimization.tune.active": False}):
+            return self._client.compute(tables.to_delayed())
 
 
-def _convert(frame: Any, keys: Sequence[Any]) -> _Bundle:
+def _first(values: Sequence[Any]) -> Any:
+    return values[0]
+
+
+def _converted(frame: Any, keys: Sequence[Any]) -> _Bundle:
     return _Bundle([compact(frame_table(frame, keys))])
 
 
-def _survey(piece: _Bundle, number: int) -> tuple[Types, tuple[str, int]]:
-    """A partition's types, and its worker and size."""
-    place = get_worker().address, piece.__sizeof__()
-    return types_of(piece.parts[0], f"partition {number}"), place
-
-
-def _bundled(pieces: Sequence[_Bundle], before: _Bundle | None, types: Types) -> _Bundle:
-    tables = [conformed(piece.parts[0], types) for piece in pieces]
-    for first, again in zip(before.parts, tables, strict=True) if before else ():
+def _bundled(pieces: Sequence[_Bundle], before: _Bundle | None, numbers: Sequence[int]) -> _Bundle:
+    """The partitions' tables, each with its number."""
+    tables = [piece.parts[0] for piece in pieces]
+    for (_, first), again in zip(before.parts, tables, strict=True) if before else ():
         require_same_rows(first, again)
-    return _Bundle(tables)
-
-
-def _groups(places: Sequence[tuple[str, int]], threads: dict[str, int]) -> list[list[int]]:
-    """Each worker's partitions, cut into a bundle per thread, or more where those are too large."""
-    owned = defaultdict(list)
-    for number, (worker, _) in enumerate(places):
-        owned[worker].append(number)
-    groups = []
-    for worker, numbers in owned.items():
-        cores = threads.get(worker, 1)
-        rounds = 1 + sum(places[number][1] for number in numbers) // (cores * BUNDLE_BYTES)
-        groups += np.array_split(numbers, min(cores * rounds, len(numbers)))
-    return sorted(group.tolist() for group in groups)
+    return _Bundle(list(zip(numbers, tables, strict=True)))

@@ -50,7 +50,7 @@ class FileSet(Stream):
         self._files = list(files)
         self._stamps = list(map(stamp, files))
         self._keys = {k: values for k, values in _folder_values(files).items() if k not in own}
-        self._text: set[str] = set()
+        self.text: set[str] = set()  # columns that delimited files must leave as text
         super().__init__([*own, *self._keys])
 
     def verify(self) -> None:
@@ -70,12 +70,11 @@ class FileSet(Stream):
 
     def _pieces_of(self, number: int, names: Sequence[str], rows: int) -> Iterator[Piece]:
         file, own = self._files[number], [name for name in names if name not in self._keys]
-        file = dataclasses.replace(file, text=[*(file.text or ()), *self._text.intersection(own)])
-        for name in own:
-            if name not in file.names:
-                raise InputError(
-                    f"{file.path} has no column {name!r}. Add it, or leave the file out."
-                )
+        # A copy, so that what is learnt of each file's layout is not held for all of them.
+        for name in set(own) - set(dataclasses.replace(file).names):
+            raise InputError(f"{file.path} has no column {name!r}. Add it, or leave the file out.")
+        text = self.text.intersection(own) if _is_untyped(file.path) else ()
+        file = dataclasses.replace(file, text=[*(file.text or ()), *text])
         keys = {name: self._keys[name][number] for name in names if name in self._keys}
         for batch in file.batches(own, rows):
             table = arrow_table(batch)
@@ -93,13 +92,17 @@ class FileSet(Stream):
         """Delimited text has no types: a column is text everywhere if it is text anywhere."""
         parsed: set[str] = set()
         for origin, table in super()._agreeing(names):
-            if table.rows and storage.packing(storage.located(origin)) != "parquet":
+            if table.rows and _is_untyped(origin):
                 text = {name for name in names if table[name].kind == "text"} - self._keys.keys()
-                self._text |= text
+                self.text |= text
                 if text & parsed:
                     raise _LateTextError
                 parsed |= {*names} - text
             yield origin, table
+
+
+def _is_untyped(path: str | os.PathLike[str]) -> bool:
+    return storage.packing(storage.located(path)) != "parquet"
 
 
 def _folder_values(files: Sequence[File]) -> dict[str, list[Any]]:

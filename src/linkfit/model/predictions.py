@@ -10,6 +10,7 @@ import pandas as pd
 import pyarrow as pa
 
 from linkfit.data.faults import Faults
+from linkfit.data.filesets import FileSet
 from linkfit.data.progress import Progress
 from linkfit.data.queries import DaskQuery, PolarsQuery, Query
 from linkfit.data.source import Source
@@ -17,8 +18,11 @@ from linkfit.data.store import budget
 from linkfit.data.streamed import Stream
 from linkfit.data.table import Array, Numbers, Table
 from linkfit.errors import InputError
+from linkfit.formula.tree import Name
+from linkfit.formula.variables import POOL, Factor
 from linkfit.model.model import Model, Predicted
 from linkfit.model.roles import Roles
+from linkfit.model.structure import Structure
 
 COLUMN = "prediction"
 
@@ -37,6 +41,8 @@ class Prediction:
         base = self.model.source_of(new)
         if output is None and not isinstance(base, Stream):
             return self._eager(base)
+        if isinstance(base, FileSet):  # or a batch of codes such as 007 would be read as numbers
+            base.text |= _text_columns(self.model.structure)
         source, roles = self.model.open(base, **self.keywords)
         if output is not None:
             return self._write(source, roles, output)
@@ -130,6 +136,16 @@ class Prediction:
 
         meta = labelled(np.empty(0), frame._meta.index)
         return frame.map_partitions(lambda part: labelled(self._eager(part), part.index), meta=meta)
+
+
+def _text_columns(structure: Structure) -> set[str]:
+    absorbed = (factor for effect in structure.absorbed for factor in effect.factors)
+    return {
+        variable.expression.name
+        for variable in (*structure.layout.variables, *absorbed)
+        if isinstance(variable, Factor) and isinstance(variable.expression, Name)
+        if any(isinstance(level, str) for level in variable.levels if level != POOL)
+    }
 
 
 def _by_name(names: list[str], values: Array) -> dict[str, Array]:
