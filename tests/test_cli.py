@@ -242,6 +242,13 @@ def test_bad_input_gets_one_message(linkfit, arguments, cause):
     assert cause in linkfit(*arguments.split(), fails=True)
 
 
+def test_a_late_typo_can_be_found(linkfit):
+    DATA.assign(x=DATA.x.astype(str).mask(DATA.index == 99, "O.5")).to_csv("new.csv", index=False)
+    message = linkfit("predict", "model.json", "new.csv", fails=True)
+    assert "After the first 71 rows" in message
+    assert "'O.5' in row 29" in message
+
+
 def test_a_missing_extra_is_named(linkfit, monkeypatch):
     monkeypatch.setitem(sys.modules, "openpyxl", None)
     assert "linkfit[excel]" in linkfit(
@@ -267,7 +274,8 @@ def test_standard_input_is_read_and_its_copy_removed(tmp_path):
 @pytest.mark.parametrize(("how", "status"), [("pipe", 141), ("interrupt", 130)])
 def test_being_cut_short_is_quiet(linkfit, how, status):
     pd.concat([DATA] * 100).to_csv("long.csv", index=False)
-    with process("predict", "model.json", "long.csv") as child:
+    buffered = os.environ | {"PYTHONUNBUFFERED": ""}
+    with process("predict", "model.json", "long.csv", env=buffered) as child:
         assert child.stdout.readline().endswith(b"prediction\n")
         if how == "pipe":
             child.stdout.close()

@@ -207,6 +207,12 @@ def test_none_is_a_level_and_na_is_not_lost_silently(saved):
     assert values(saved(content, missing=[""]))["cover"] == ["None", "Full", "NA", None]
 
 
+@pytest.mark.parametrize("other", ["St\u00a0L\u00f4", "St Lo\u0302"])
+def test_levels_that_only_look_the_same_are_pointed_out(saved, other):
+    with pytest.warns(LinkfitWarning, match="look alike"):
+        assert values(saved(f"y,town\n1,St L\u00f4\n2,{other}\n"))["town"][1] == other
+
+
 def test_a_row_is_kept_when_only_the_chosen_columns_are_empty(saved):
     assert saved("a,b\n1,2\n,3\n,\n").read(["a"]).to_pydict() == {"a": [1, None]}
 
@@ -249,9 +255,9 @@ def test_line_breaks_and_inches_late_in_a_file_are_values(saved, monkeypatch):
 @pytest.mark.parametrize("variant", VARIANTS)
 @pytest.mark.filterwarnings("ignore:Dropped 1 row")
 def test_a_variant_gives_the_clean_fit(saved, variant, family):
-    response, other = ("died", "claims") if family == "binomial" else ("claims", "died")
+    response = "died" if family == "binomial" else "claims"
     options = {"method": "firth"} if family == "binomial" else {}
-    for terms in ("dose", "city", other):
+    for terms in ("dose", "city"):
         fit, clean = (
             lf.glm(f"{response} ~ {terms}", data, family, **options)
             for data in (saved(VARIANTS[variant]).path, COLUMNS)

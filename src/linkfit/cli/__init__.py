@@ -24,7 +24,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         arguments = parser().parse_args(argv)
         with warnings.catch_warnings():
             said: set[str] = set()
-            warnings.showwarning = lambda message, *_: _say("warning", message, said)  # type: ignore[assignment]
+            warnings.showwarning = lambda message, *_: _say("warning", message, said)
             warnings.simplefilter("always", UserWarning)
             importlib.import_module(f"{__name__}.{arguments.command}").run(arguments)
         sys.stdout.flush()

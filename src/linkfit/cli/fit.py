@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from linkfit.cli.arguments import MODEL, given
-from linkfit.cli.shared import check_families, check_outputs, data_file, fitted, print_json
+from linkfit.cli.shared import check_families, check_outputs, data_file, fitted, print_json, warm_up
 from linkfit.fit import Fit
 from linkfit.inference.wald import critical
 from linkfit.present.sheet import WIDTH
@@ -20,6 +20,7 @@ def run(arguments: Namespace) -> None:
     critical(arguments.level, float("inf"))
     file = data_file(arguments.data, arguments)
     check_outputs([arguments.save, arguments.report], file)
+    warm_up(file)
     fit = fitted(arguments.formula, file, family, options | {"link": arguments.link})
     findings = fit.check() if arguments.check else None
     # Files come first, so that a reader who closes the pipe early does not lose them.

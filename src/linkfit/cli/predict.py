@@ -3,6 +3,7 @@
 import dataclasses
 from argparse import Namespace
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ import linkfit
 from linkfit.cli.shared import check_outputs, data_file
 from linkfit.data.cells import MISSING, looks_numeric
 from linkfit.data.faults import Faults
-from linkfit.data.files import File
+from linkfit.data.files import TEXT, File
 from linkfit.data.filesets import files_at
 from linkfit.data.opening import open_source
 from linkfit.data.progress import Progress
@@ -71,7 +72,15 @@ def _batches(
         if file.names != names:
             raise InputError(f"{file.path} and {files[0].path} have different columns.")
         typed = file.batches([name for name in names if name in wanted], rows)
-        yield from zip(typed, file.verbatim(rows, numbers), strict=True)
+        yield from zip(map(_undeclared, typed), file.verbatim(rows, numbers), strict=True)
+
+
+def _undeclared(batch: pa.Table) -> pa.Table:
+    """The batch with plain text, since codes would pass for a declared category, typos and all."""
+    for at, field in enumerate(batch.schema):
+        if field.metadata == TEXT:
+            batch = batch.set_column(at, field.name, batch[at].cast(pa.string()))
+    return batch
 
 
 def _predicted(
@@ -84,7 +93,8 @@ def _predicted(
         for batch, original in _batches(files, fit, arguments, numbers):
             source, roles = model.open(batch, **keywords)
             table = source.read(model.structure.inputs + roles.columns).whole("predict")
-            own = model.on(table, roles, arguments.scale, arguments.unseen)
+            with _counting_after(faults.rows):
+                own = model.on(table, roles, arguments.scale, arguments.unseen)
             faults, limits = faults + own.faults, limits + own.limits
             undetermined += own.undetermined
             if not faults.found:
@@ -93,6 +103,15 @@ def _predicted(
             progress.advance(len(batch))
     faults.refuse()
     Predicted(np.empty(0), faults, limits, undetermined).warn()
+
+
+@contextmanager
+def _counting_after(rows: int) -> Iterator[None]:
+    """An error that one batch raises numbers the rows of that batch."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"After the first {rows} rows: {error}" if rows else str(error)) from error
 
 
 def _column_or_number(arguments: Namespace, role: str, file: File) -> str | float | None:

@@ -1,8 +1,10 @@
 """What the commands share: files from options, and models by name."""
 
+import importlib
 import json
 import math
 import os
+import threading
 from argparse import Namespace
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -18,6 +20,7 @@ from linkfit.fit import Fit
 from linkfit.likelihood.glm import FAMILIES
 
 MODELS = [*FAMILIES, *several.MODELS]  # every --family
+LONG_FILE_BYTES = 1 << 25
 # The options that only some families take, with a word of those families' names.
 _OWNERS = {
     "theta": ("negative_binomial",),
@@ -30,6 +33,12 @@ _OWNERS = {
 def data_file(path: str, arguments: Namespace) -> File:
     options = given(arguments, FILE)
     return File(path, missing=options.pop("na", None), **options)
+
+
+def warm_up(file: File) -> None:
+    """Import Numba while a long file is parsed, since its fit will need the compiled kernels."""
+    if sum(own.size for own in files_at(file)) > LONG_FILE_BYTES:
+        threading.Thread(target=importlib.import_module, args=["numba"]).start()
 
 
 def check_families(families: Iterable[str], options: Mapping[str, Any]) -> None:

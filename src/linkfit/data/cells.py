@@ -100,6 +100,16 @@ def labels(cells: pa.ChunkedArray) -> pa.DictionaryArray:
     return _recoded(column, _trimmed(column.dictionary))
 
 
+def lookalikes(levels: pa.Array) -> list[str]:
+    """Levels that differ only in how a space or an accent is encoded."""
+    if pc.all(pc.string_is_ascii(levels)).as_py():
+        return []
+    plain = pc.utf8_normalize(pc.replace_substring_regex(levels, r"\p{Zs}", " "), "NFD")
+    counts = pc.value_counts(plain)
+    repeated = counts.field("values").filter(pc.greater(counts.field("counts"), 1))
+    return levels.filter(pc.is_in(plain, repeated)).to_pylist()
+
+
 def without(column: pa.DictionaryArray, spellings: Sequence[str]) -> pa.DictionaryArray:
     """The labels, with these ones made missing."""
     return _recoded(column, _nulled(column.dictionary, spellings))

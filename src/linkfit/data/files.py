@@ -207,6 +207,7 @@ class File:
             is_text = column.type == cells.LABELS and not declared
             if is_text and not isinstance(source, Parquet):
                 columns[at] = self._without_missing(before.name, column)
+                _warn_of_lookalikes(before.name, column)
             fields.append(pa.field(before.name, column.type, metadata=TEXT if is_text else None))
         return pa.table(columns, schema=pa.schema(fields)) if fields else table
 
@@ -220,6 +221,14 @@ class File:
                 f"missing. If it is a level, keep it: lf.File(path, keep={found[0]!r}), or --keep."
             )
         return cells.without(column, ["", *found])
+
+
+def _warn_of_lookalikes(name: str, column: pa.DictionaryArray) -> None:
+    if alike := cells.lookalikes(column.dictionary):
+        warn(
+            f"In the text column {name!r}, {listing(list(map(ascii, alike)))} look alike but are "
+            "different levels. If they mean the same, type them the same way."
+        )
 
 
 def _regrouped(blocks: Iterable[pa.Table], rows: int) -> Iterator[pa.Table]:

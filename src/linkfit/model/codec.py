@@ -67,7 +67,7 @@ class Codec:
 
     def write_record(self, record: Any) -> dict[str, Any]:
         """A record's class and fields. A field that is None is left out if that is its default."""
-        kind = type(record)
+        kind: Any = type(record)
         fields = {name: self.write(getattr(record, name), h) for name, h in _hints(kind).items()}
         absent = {name for name in fields if getattr(kind, name, ...) is None is fields[name]}
         return {"type": kind.__name__} | {k: v for k, v in fields.items() if k not in absent}

@@ -140,7 +140,7 @@ def _read_likelihood(codec: Codec, value: Any) -> Likelihood:
     package = linkfit.likelihood
     for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
         importlib.import_module(module.name)
-    kinds: list[type] = [Likelihood]
+    kinds: list[Any] = [Likelihood]
     for kind in kinds:
         kinds += [sub for sub in kind.__subclasses__() if sub.__module__.startswith("linkfit.")]
     return codec.read_record(value, kinds)

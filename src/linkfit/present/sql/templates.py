@@ -5,6 +5,7 @@ whether they raise there. LEAST and GREATEST are avoided because several ignore 
 """
 
 import math
+from typing import Any
 
 import numpy as np
 from scipy import special
@@ -21,7 +22,7 @@ def horner(coefficients: list[str], x: str) -> str:
 
 
 def _normal_factor() -> str:
-    def g(u: np.ndarray) -> np.ndarray:
+    def g(u: Any) -> Any:
         a = SPREAD * (1 - u) / (1 + u)
         return special.erfcx(a / math.sqrt(2)) / 2 * (SPREAD + a)
 
