@@ -28,7 +28,7 @@ from linkfit.inference.checks.outliers import frequencies_without
 from linkfit.inference.covariance import checked_kind, covariance
 from linkfit.inference.evaluation import measures
 from linkfit.model.predictions import Prediction
-from linkfit.model.result import Result, Separation
+from linkfit.model.result import PENALISED, Result, Separation
 from linkfit.present.evaluation import Evaluation
 from linkfit.present.findings import Findings
 from linkfit.present.sheet import Sheet
@@ -202,9 +202,9 @@ class Fit:
 
     def vcov(self, cov: str | None = None, cluster: Any = None) -> pd.DataFrame:
         """The coefficients' covariance: the fit's own, or one of another kind."""
-        found, names = self.result.covariance, self.result.structure.names
+        found, names = self.result.unpenalised("vcov").covariance, self.result.structure.names
         if kind := checked_kind(cov, cluster is not None):
-            found = covariance(self.result.unpenalised_rows("Another covariance"), kind, cluster)
+            found = covariance(self.result.rows("Another covariance"), kind, cluster)
         shown = self.result.structure.shown
         return pd.DataFrame(found.of()[shown, shown], names[shown], names[shown])
 
@@ -221,11 +221,11 @@ class Fit:
 
     def confint(self, level: float = 0.95, method: str = "wald", names: Any = None) -> pd.DataFrame:
         """`lower` and `upper` by coefficient: "wald" or "profile", for all or for some `names`."""
-        return profile.confint(self.result, level, method, names)
+        return profile.confint(self.result.unpenalised("confint"), level, method, names)
 
     def test(self, hypothesis: str | list[str], level: float = 0.95) -> hypotheses.WaldTest:
         """The Wald test of linear restrictions, such as "x1 = x2, x3 = 0"."""
-        return hypotheses.wald_test(self.result, hypothesis, level)
+        return hypotheses.wald_test(self.result.unpenalised("test"), hypothesis, level)
 
     def anova(self, kind: str = "drop") -> pd.DataFrame:
         """A test of each term: "drop" (type II) or "sequential" (type I)."""
@@ -251,7 +251,8 @@ class Fit:
         The other keywords are those of `predict`.
         """
         roles = {"offset": offset, "exposure": exposure, "trials": trials, "weights": weights}
-        return intervals.interval(self.result, new, kind, level, scale, unseen, roles)
+        result = self.result.unpenalised("interval")
+        return intervals.interval(result, new, kind, level, scale, unseen, roles)
 
     def influence(self) -> pd.DataFrame:
         """Each input row's `leverage`, `cooks_distance` and `std_residual`."""
@@ -351,6 +352,8 @@ class Fit:
     def update(self, formula: str | None = None, **keywords: Any) -> "Fit":
         """A new fit with these changed. In the formula, `.` stands for the old side, as in R."""
         origin = self.origin
+        if self.result.method == PENALISED:
+            raise InputError("A penalised fit is a point on a path. To change it, call lf.path.")
         if origin is None:
             raise InputError("update needs the rows, which a saved model lacks. Fit it again.")
         if "data" not in keywords:

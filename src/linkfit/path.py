@@ -43,7 +43,7 @@ class Path:
     @property
     def coef(self) -> pd.DataFrame:
         """A row per alpha and a column per coefficient, on the columns' original scale."""
-        names = self._model.bound.structure.names
+        names = self._model.reading.structure.names
         return pd.DataFrame(self._betas, pd.Index(self.alphas, name="alpha"), names, copy=True)
 
     @property
@@ -76,7 +76,7 @@ class Path:
         if np.ndim(alpha):
             raise InputError("at() takes one alpha. For several, pass alphas= to lf.path.")
         wanted = checked_alphas(alpha)
-        self._model.bound.source.verify()
+        self._model.source.verify()
         nearest = np.abs(np.log(self._alphas) - np.log(wanted)).argmin()
         beta = self._betas[nearest]
         if self._alphas[nearest] != wanted[0]:
@@ -94,7 +94,7 @@ class Path:
 
     def summary(self) -> Sheet:
         """Some alphas along the path, with how many coefficients each leaves."""
-        net, structure = self._model.net, self._model.bound.structure
+        net, structure = self._model.net, self._model.reading.structure
         counts = np.count_nonzero(self._betas[:, net.factors > 0], axis=1)
         table = pd.DataFrame({"nonzero": counts}, self._alphas)
         if self._cv is not None:

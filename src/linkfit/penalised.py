@@ -2,7 +2,6 @@
 
 import dataclasses
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any
@@ -10,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from linkfit.data.progress import Progress
+from linkfit.data.source import Source
 from linkfit.data.table import Array
 from linkfit.errors import InputError, listing, unknown, warn
 from linkfit.estimation import Bound
@@ -20,6 +20,7 @@ from linkfit.model.covariance import Covariance
 from linkfit.model.model import Model
 from linkfit.model.observe import Reading
 from linkfit.model.result import PENALISED, Result, Training
+from linkfit.model.screen import Dropped
 from linkfit.model.structure import Structure
 from linkfit.solve.driver import refit, solve
 from linkfit.solve.net import TALL, Net
@@ -40,8 +41,9 @@ TALL_RANGE, WIDE_RANGE = 1e-4, 1e-2
 class Penalised:
     """A penalised model bound to its data, to be solved at any alpha."""
 
-    bound: Bound
+    source: Source
     reading: Reading
+    dropped: Dropped
     net: Net
     estimated: tuple[str, ...]  # the shape parameters that were not given
 
@@ -72,7 +74,7 @@ class Penalised:
 
     def result(self, alpha: float, beta: Array) -> Result:
         """The result for these parameters. It has no covariance."""
-        problem, structure, used = self.net.problem, self.bound.structure, beta != 0
+        problem, structure, used = self.net.problem, self.reading.structure, beta != 0
         structure = dataclasses.replace(structure, layout=Layout(structure.layout.terms))
         deviance, pearson = _statistics(problem, beta)
         nobs, rank = problem.data.census.nobs, int(np.count_nonzero(used))
@@ -84,7 +86,7 @@ class Penalised:
         return Result(
             model=Model(structure, problem.likelihood, structure.parameters.spread(beta)),
             coef=beta.copy(),
-            covariance=Covariance(np.empty((len(beta), 0)), ~aliased),
+            covariance=Covariance(np.full((len(beta), 1), np.nan), ~aliased),
             deviance=deviance,
             pearson=pearson,
             dispersion=solution.dispersion,
@@ -92,11 +94,11 @@ class Penalised:
             df_resid=round(solution.df_resid),
             rank=rank,
             iterations=0,
-            dropped=self.bound.screened.dropped,
+            dropped=self.dropped,
             method=PENALISED,
             estimated=self.estimated,
             known={"alpha": alpha, "l1_ratio": self.net.l1_ratio},
-            training=Training(self.bound.source, self.reading, solution),
+            training=Training(self.source, self.reading, solution),
         )
 
 
@@ -145,7 +147,7 @@ def penalise(
             f"stay zero: {listing([bound.structure.names[j] for j in lost])}. Subtract a typical "
             "value from any that should count."
         )
-    return Penalised(bound, reading, net, unknown_shapes)
+    return Penalised(bound.source, reading, bound.screened.dropped, net, unknown_shapes)
 
 
 def _factors(structure: Structure, given: Any) -> Array:

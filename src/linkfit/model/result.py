@@ -111,12 +111,16 @@ class Result:
 
     def unpenalised_rows(self, purpose: str) -> Training:
         """The rows, for inference that holds only at the likelihood's own optimum."""
+        return self.unpenalised(purpose).rows(purpose)
+
+    def unpenalised(self, purpose: str) -> "Result":
+        """The result itself, unless a penalty has made standard errors and tests meaningless."""
         if self.method == PENALISED:
             raise InputError(
                 f"{purpose} does not hold for a penalised fit, whose estimates are biased by "
                 "design. Use lf.glm."
             )
-        return self.rows(purpose)
+        return self
 
     def replace(self, **changes: Any) -> "Result":
         return dataclasses.replace(self, **changes)
@@ -139,8 +143,10 @@ class Result:
         return self.remembered("null_deviance", lambda training: _null_deviance(training.solution))
 
     @property
-    def size(self) -> int:
+    def size(self) -> float:
         """The number of parameters, as the information criteria count them."""
+        if self.method == PENALISED:  # a shrunken coefficient is some fraction of one
+            return math.nan
         return self.rank + (self.likelihood.dispersion is None) + len(self.estimated)
 
     @property

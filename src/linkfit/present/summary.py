@@ -11,7 +11,7 @@ from linkfit.formula.variables import POOL, Factor
 from linkfit.inference.cautions import cautions
 from linkfit.inference.checks.dispersion import serious_overdispersion
 from linkfit.inference.wald import coefficient_table
-from linkfit.model.result import Result
+from linkfit.model.result import PENALISED, Result
 from linkfit.model.roles import MULTIPLIERS, array_name
 from linkfit.present.numbers import aligned, column, count, p_value, significant
 from linkfit.present.sheet import Sheet
@@ -20,12 +20,35 @@ LONGEST_FORMULA = 600  # characters shown
 
 
 def summary(result: Result, level: float = 0.95) -> Sheet:
+    if result.method == PENALISED:
+        return _penalised_summary(result)
     header, rows = _coefficients(result, level)
     title = result.likelihood.title + (
         ", Firth's bias reduction" if result.method == "firth" else ""
     )
     notes = [*cautions(result), *_notes(result)]
     return Sheet(title, list(_facts(result)), header, rows, list(_statistics(result)), notes)
+
+
+def _penalised_summary(result: Result) -> Sheet:
+    """The coefficients that are not zero, and nothing that needs a standard error."""
+    kept = np.flatnonzero(result.coef)
+    estimates = result.coef[kept]
+    columns = {"": [result.structure.names[j] for j in kept], "estimate": column(list(estimates))}
+    if ratio := result.likelihood.ratio:
+        with np.errstate(over="ignore"):
+            columns[ratio] = aligned([significant(x) for x in np.exp(estimates)])
+    rows = [list(row) for row in zip(*columns.values(), strict=True)]
+    alpha, l1_ratio = (result.known.get(key, math.nan) for key in ("alpha", "l1_ratio"))
+    facts = [fact for fact in _facts(result) if fact[0] != "Errors"]
+    facts.append(("Penalty", f"{penalty_name(l1_ratio)}, alpha {significant(alpha)}"))
+    statistics = [("Nonzero", f"{len(kept):,} of {count(len(result.coef), 'coefficient')}")]
+    statistics += [pair for pair in _statistics(result) if pair[0] != "Likelihood"]
+    note = (
+        "The penalty shrinks the estimates and chooses among them, so standard errors and p-values "
+        "would be wrong. Judge the model on held-out rows, with folds= or evaluate()."
+    )
+    return Sheet(result.likelihood.title, facts, list(columns), rows, statistics, [note])
 
 
 def penalty_name(l1_ratio: float) -> str:
