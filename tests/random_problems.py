@@ -57,6 +57,9 @@ POWERS = {
 }
 
 
+RIGHT = "optimum", "boundary", "separation"
+
+
 def _normal(e):
     return np.exp(special.log_ndtr(e.astype(float)).astype(e.dtype))
 
@@ -80,7 +83,7 @@ class Problem:
 
     @property
     def binary(self):
-        return "binomial" == self.family.removeprefix("quasi")
+        return self.family.removeprefix("quasi") == "binomial"
 
     @property
     def domain(self):
@@ -247,7 +250,7 @@ if __name__ == "__main__":
             verdict = judge(problem)
         except Exception as error:
             verdict = f"crash {error!r}"
-        if verdict not in ("optimum", "boundary", "separation"):
+        if verdict not in RIGHT:
             print(seed, problem.family, problem.link, problem.X.shape, problem.shape, verdict[:70])
             verdict = "wrong"
         tally[verdict] += 1

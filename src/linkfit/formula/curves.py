@@ -17,6 +17,7 @@ from linkfit.formula.tree import Call, Expression, Name, Value, label, text
 from linkfit.formula.variables import Polynomial, Spline
 
 MAX_POWER = 30  # of a polynomial or a spline's pieces
+_SECOND = "base", "digits", "decimals"  # names of a second argument, as in log(x, base=2)
 MAX_PIECES = 1000  # columns of a spline, or bands of a cut
 
 
@@ -35,8 +36,7 @@ class Learner:
             return self._standardised(expression)
         if expression.function == "cut":
             return self._cut(expression)
-        # R's names for a second argument: log(x, base=2), round(x, digits=1).
-        named = [v for key, v in expression.keywords if key in ("base", "digits", "decimals")]
+        named = [v for key, v in expression.keywords if key in _SECOND and isinstance(v, Value)]
         others = expression.keywords if len(named) < len(expression.keywords) else ()
         call = Call(expression.function, (*expression.arguments, *named), others)
         canonical(call)

@@ -206,6 +206,8 @@ def _compare_labels(name: str, values: list[Any], call: Call) -> Array:
     try:
         if isinstance(left, Labels) and isinstance(right, str | int | float):
             return np.array([compare(level, right) for level in left.levels] + [False])[left.codes]
+        if name == "in" or any(isinstance(value, tuple) for value in values):
+            raise TypeError
         sides = [_objects(value) for value in values]
         return np.asarray(compare(*sides), bool)
     except (TypeError, ValueError):

@@ -40,6 +40,6 @@ def whole(call: Call, settings: Mapping[str, Any], key: str, least: int, most: i
 def reals(call: Call, settings: Mapping[str, Any], key: str) -> tuple[float, ...]:
     """An option that has to be a number or a list of numbers."""
     values = settings[key] if isinstance(settings[key], tuple) else (settings[key],)
-    if not all(isinstance(value, int | float) for value in values):
+    if not values or not all(isinstance(value, int | float) for value in values):
         raise InputError(f"In {text(call)}, {key} must be a list of numbers.")
     return tuple(map(float, values))

@@ -19,6 +19,10 @@ from linkfit.model.roles import Roles
 from linkfit.model.screen import Kept, Screened, flag_undefined
 from linkfit.model.structure import Structure
 
+# Squares and cubes of numbers beyond this size, or its reciprocal, leave float64's range.
+LARGEST = 1e100
+_RESCALE = "Change its units, or correct the values."
+
 
 class Outcome(NamedTuple):
     """The response and what goes with it, as `Rows` has them."""
@@ -80,7 +84,11 @@ def observe(reading: Reading, screened: Screened) -> Observations:
         design = encode(reading.structure.layout, kept.table)
         return Rows(design, y, kept.source, kept.position, *others)
 
-    return Observations(screened.kept.map(rows).keep())
+    data = Observations(screened.kept.map(rows).keep())
+    for j in np.flatnonzero((data.extent > LARGEST) | ((data.extent > 0) & (data.extent < 1 / LARGEST))):
+        name = reading.structure.layout.names[j]
+        raise InputError(f"{name} has values of about {data.extent[j]:.0e}. {_RESCALE}")
+    return data
 
 
 def _inspect(reading: Reading, likelihood: Likelihood, kept: Kept) -> tuple[Faults, int, int]:
@@ -98,7 +106,9 @@ def _inspect(reading: Reading, likelihood: Likelihood, kept: Kept) -> tuple[Faul
 
     def survey(block: slice) -> tuple[int, int, int]:
         own = y[block]
-        outside = len(own) and not likelihood.support.holds(own.min(), own.max())
+        least, most = (own.min(), own.max()) if len(own) else (0, 0)
+        outside = len(own) and not likelihood.support.holds(least, most)
+        outside = outside or max(-least, most) > LARGEST
         fractions = counted and not (np.array_equal(own, np.rint(own)) or is_whole(own).all())
         totals = (
             fractions if weight is None else counted and not is_whole(own * weight[block]).all()
@@ -148,6 +158,7 @@ def _flag_support(
             np.isnan(raw), None, f"{about} has a level that the fit lacks", "Remove them."
         )
     inspection.flag(support.excludes(outcome.y), raw, problem, remedy)
+    inspection.flag(np.abs(outcome.y) > LARGEST, raw, f"{about} is beyond {LARGEST}", _RESCALE)
 
 
 def _flag_successes(structure: Structure, kept: Kept, inspection: Inspection) -> Faults:

@@ -74,7 +74,7 @@ def flag_undefined(
     if not isinstance(expression, Call):
         return
     value = evaluate(expression, table)
-    if isinstance(value, Numbers) and (value.finite or np.isfinite(value.values.sum())):
+    if isinstance(value, Numbers) and (value.finite or np.isfinite(value.values).all()):
         return
     bad = value.codes < 0 if isinstance(value, Labels) else ~np.isfinite(value.values)
     problem, remedy = f"{text(expression)} is not a finite number", "Correct or remove those rows."
