@@ -12,8 +12,8 @@ import resource
 import sys
 import tempfile
 import time
+import warnings
 from concurrent.futures import ProcessPoolExecutor
-from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -101,9 +101,13 @@ def on_cluster(workload, workers, peers):
 
     options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
     with LocalCluster(n_workers=workers, **options) as cluster, Client(cluster) as client:
-        edges = np.linspace(0, len(workload.data), 9).astype(int)
-        pieces = [workload.data[a:b] for a, b in pairwise(edges)]
-        frame = dd.from_delayed(client.scatter(pieces), meta=pieces[0][:0]).persist()
+        frame = dd.from_pandas(workload.data, npartitions=8)
+        shares = [frame.partitions[k::workers] for k in range(workers)]
+        homes = client.nthreads()  # each worker gets as many rows, whatever Dask would steal
+        held = [
+            client.persist(part, workers=[home]) for part, home in zip(shares, homes, strict=True)
+        ]
+        frame = dd.concat(held).persist()
         wait(frame)
         found = {"linkfit": best(lambda: lf.glm(workload.formula, frame, "poisson").coef, 4)}
         if peers:
@@ -121,6 +125,7 @@ def on_cluster(workload, workers, peers):
 def dask(_, sizes):
     from workloads import WORKLOADS
 
+    warnings.simplefilter("ignore")  # Dask's, about large graphs and dask-glm's settings
     for rows in sizes:
         workload = WORKLOADS["narrow"](np.random.default_rng(0), rows / 5e6)
         exact = lf.glm(workload.formula, workload.data, "poisson").table()
