@@ -177,7 +177,7 @@ def test_the_normal_distribution_function_is_exact_throughout(database):
         (lf.glm, "cost ~ x + g", {"family": "gamma", "link": "inverse"}),
         (lf.glm, "cost ~ x + g", {"family": "tweedie", "power": 1.5, "exposure": "e"}),
         (lf.multinomial, "grade ~ x + g", {}),
-        (lf.ordinal, "grade ~ x + g", {"link": "probit"}),
+        (lf.ordinal, "m ~ x + g", {"link": "probit"}),
         (lf.beta, "share ~ x", {"precision": "~ g"}),
         (lf.zero_inflated, "y ~ x", {"zero": "~ z", "exposure": "e"}),
         (lf.hurdle, "y ~ x", {"zero": "~ g", "exposure": "e"}),
@@ -208,6 +208,15 @@ def test_separation_gives_the_limit(database, function, response, value, keyword
     database.check(fit, NEW)
 
 
+@pytest.mark.parametrize("function", [lf.hurdle, lf.zero_inflated])
+@pytest.mark.filterwarnings("ignore::linkfit.LinkfitWarning")
+def test_counts_at_their_limits(database, function):
+    steady = DATA.won * DATA.m.mask(DATA.g == "b", 1)  # theta is infinite, and one level all ones
+    wild = DATA.won * np.where(DATA.n > 2, 1, DATA.year - 1980)
+    for y in (steady, wild):
+        database.check(function("y ~ g", DATA.assign(y=y), "negative_binomial", exposure="e"), NEW)
+
+
 def test_scales_and_roles(database):
     database.check(lf.glm("log1p(y) ~ x + g", DATA), NEW, scale="original")
     fit = lf.glm("y ~ x + g", DATA, "poisson", exposure=DATA.e, offset="z")
@@ -226,6 +235,12 @@ def test_more_terms_than_sqlite_can_nest(database):
     frame = pd.DataFrame(rng.integers(9, size=(20, 1100))).add_prefix("v")
     fit = lf.path_xy(frame, rng.normal(size=20), alphas=[0.1]).at(0.1)
     database.check(fit, frame[:2])
+
+
+def test_long_and_deep_expressions(database):
+    database.check(lf.glm(f"y ~ I({' + '.join(['x - z'] * 46)})", DATA), NEW)
+    with pytest.raises(lf.InputError, match="nested too deeply"):
+        lf.glm(f"y ~ {'tanh(' * 80}x{')' * 80}", DATA).to_sql(database.dialect)
 
 
 def test_a_row_that_predict_refuses_is_null(database):

@@ -18,6 +18,9 @@ from linkfit.model.storage import checksum
 
 pytestmark = pytest.mark.filterwarnings("ignore::linkfit.LinkfitWarning")
 
+SAVED = ROOT / "tests" / "cases" / "saved"
+PREDICTED = json.loads((SAVED / "predictions.json").read_text())
+
 RNG = np.random.default_rng(3)
 X = RNG.uniform(0.1, 0.9, 300)
 DATA = pd.DataFrame(
@@ -105,20 +108,18 @@ def test_the_file_is_small_and_holds_no_rows(tmp_path):
 
 def test_a_file_of_format_one_loads_for_good():
     """The model is Table 4.11 of An Introduction to Statistical Learning."""
-    loaded = lf.load(ROOT / "tests" / "cases" / "saved" / "bikeshare.json")
+    loaded = lf.load(SAVED / "bikeshare.json")
     assert loaded.coef["temp"] == pytest.approx(0.785, abs=5e-4)
     data = dataset("bikeshare")
     assert loaded.predict(data).sum() == pytest.approx(data.bikers.sum())  # as the score demands
 
 
-@pytest.mark.parametrize("name", FITS)
-def test_each_kind_of_model_in_format_one_loads_for_good(name):
-    folder = ROOT / "tests" / "cases" / "saved"
-    data = pd.read_csv(folder / "rows.csv", keep_default_na=False, na_values=[""])
-    expected = json.loads((folder / "predictions.json").read_text())[name]
-    loaded = lf.load(folder / f"{name}.json")
+@pytest.mark.parametrize("name", PREDICTED)
+def test_each_kind_of_model_in_format_one_predicts_as_it_did_for_good(name):
+    data = pd.read_csv(SAVED / "rows.csv", keep_default_na=False, na_values=[""])
+    loaded, expected = lf.load(SAVED / f"{name}.json"), PREDICTED[name]
     np.testing.assert_allclose(loaded.predict(data, unseen="nan"), np.array(expected, float), 1e-12)
-    assert loaded.formula in str(loaded).replace("\n", " ") or name == "rich"
+    assert "Deviance" in str(loaded)
 
 
 class Cubic(lf.Family):

@@ -377,4 +377,4 @@ def load(path: str | os.PathLike[str], *, family: Any = None, link: Any = None) 
     """Read a model that `Fit.save` wrote. A `family` or `link` of your own must be passed again."""
     from linkfit.model import storage
 
-    return Fit(storage.load(path, family, link))
+    return Fit(storage.load(path, family, link, rehearse=summary))

@@ -29,6 +29,7 @@ def check_result(result: Result) -> None:
     require(result.nobs > 0, "it has no rows")
     for key in ("loglik", "null_deviance"):
         require(isinstance(result.known.get(key, 0.0), int | float), f"{key} is not a number")
+    require(isinstance(result.known.get("boolean columns", ()), tuple), "a list is not one")
     for factor in result.structure.layout.variables:
         weights = result.known.get(f"weights of {factor.label}")
         if isinstance(factor, Factor) and weights is not None:

@@ -5,6 +5,8 @@ import importlib
 import json
 import os
 import pkgutil
+from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -48,8 +50,13 @@ def save(result: Result, path: str | os.PathLike[str]) -> None:
     write_text(path, json.dumps(document, allow_nan=False, separators=(",", ":")) + "\n")
 
 
-def load(path: str | os.PathLike[str], family: Any = None, link: Any = None) -> Result:
-    """The result in a file, checked so far that it can neither fail later nor predict wrongly."""
+def load(
+    path: str | os.PathLike[str], family: Any, link: Any, rehearse: Callable[[Result], object]
+) -> Result:
+    """The result in a file, checked so far that it can neither fail later nor predict wrongly.
+
+    The statistics in `known` have no annotations, so `rehearse` tries them by using them.
+    """
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"Give the path of a saved model, not a {type(path).__name__}.")
     name = os.fspath(path)
@@ -59,6 +66,8 @@ def load(path: str | os.PathLike[str], family: Any = None, link: Any = None) -> 
         require(document.get("sha256") == checksum(body), "its checksum does not match")
         result = _codec(family, link).read(body, Result)
         check_result(result)
+        with suppress(InputError):  # an older file may lack one, and yet predicts
+            rehearse(result)
     except _NeedsOwn as error:
         raise InputError(f"{name} {error}") from None
     except _DAMAGE as error:

@@ -22,6 +22,7 @@ QUIET_EXP = ("duckdb", "sqlite")  # others may raise where EXP overflows or unde
 BOUNDED_EXP = "CASE WHEN x < -690 THEN 0 WHEN x > 700 THEN 9e999 ELSE UNBOUNDED_EXP(x) END"
 MOST_REPEATED = 2000  # nodes that may be written again, before a subquery names the value instead
 LONGEST_SUM = 32  # terms without parentheses; SQLite nests 1000 deep, and each term is a level
+_SUMS = exp.Add, exp.Sub
 
 
 class Dialect:
@@ -101,7 +102,9 @@ class Dialect:
                 return child
             filled = self._filled(child, values, uses)
             foreign = isinstance(child, exp.Column | exp.Anonymous)
-            return operand(filled) if foreign and _is_operator(node) else filled
+            # A sum goes on from the left as it is; SQLite's parser takes few nested parentheses.
+            chained = child is node.this and isinstance(node, _SUMS) and isinstance(filled, _SUMS)
+            return operand(filled) if foreign and _is_operator(node) and not chained else filled
 
         parts = {key: part(child) for key, child in node.args.items()}
         if isinstance(node, exp.Anonymous) and node.name.startswith("_"):

@@ -25,7 +25,16 @@ LOG_EXPOSURE = "CASE WHEN x > 0 THEN LN(x) WHEN x = 0 THEN -9e999 END"
 
 def to_sql(result: Result, dialect: str, scale: str, level: Any, **roles: Any) -> str:
     """One expression of the model's input columns. `roles` may give the offset and exposure."""
-    model, sql = result.model, Dialect(dialect)
+    try:
+        return _written(result, Dialect(dialect), scale, level, roles)
+    except RecursionError:
+        raise InputError(
+            "The formula is nested too deeply for SQL. Compute its inner parts as columns."
+        ) from None
+
+
+def _written(result: Result, sql: Dialect, scale: str, level: Any, roles: dict[str, Any]) -> str:
+    model = result.model
     template = _template(model, scale, level)
     terms = Terms(Expressions(sql, result.boolean_columns))
     offset, exposure = (_role(model, role, roles[role]) for role in ("offset", "exposure"))
