@@ -87,7 +87,7 @@ def test_dependent_columns_and_free_ones(seed):
 
 @pytest.mark.parametrize("l1_ratio", [0, 0.02, 1])
 def test_without_a_gram_matrix(monkeypatch, l1_ratio):
-    monkeypatch.setattr(elastic, "MOST_IN_GRAM", 5)
+    monkeypatch.setattr(elastic.ElasticNet, "explicit", False)
     X, y = simulate(3, 50, 220, "binomial")
     path = lf.path_xy(X, y, "binomial", l1_ratio=l1_ratio, alphas=5)
     assert violation(path, X, y, ("binomial", "logit"), l1_ratio) < 1e-6

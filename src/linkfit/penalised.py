@@ -67,7 +67,7 @@ class Penalised:
             betas = self.net.path(alphas, progress.advance)
             for k in range(count):
                 assert folds is not None
-                training, held_out = folds.split(problem.data, k)
+                training, held_out = folds.split(problem, k)
                 own = self.net.on(training).path(alphas, progress.advance)
                 losses[k], weights[k] = fold_loss(problem.replace(data=held_out), own)
         return betas, losses, weights

@@ -118,7 +118,7 @@ class MatrixLayout(Layout):
         vars(self).update(names=names, plain=names[1:], starts=list(range(1, len(names) + 1)))
 
     @cached_property
-    def terms(self) -> tuple[Term, ...]:  # type: ignore[override]
+    def terms(self) -> tuple[Term, ...]:
         variables = (Numeric(name, Name(name)) for name in self.names[1:])
         return tuple(Term((variable,), ((Coded(variable),),)) for variable in variables)
 

@@ -12,7 +12,7 @@ from linkfit.errors import InputError, plural
 from linkfit.formula.levels import LevelFinder, in_order
 from linkfit.formula.tree import Name
 from linkfit.formula.variables import Factor
-from linkfit.solve.homotopy import predictors
+from linkfit.solve.homotopy import predictors, within_domain
 from linkfit.solve.problem import Problem
 from linkfit.solve.screening import restricted
 
@@ -33,16 +33,21 @@ class Folds:
             return _dealt(len(rows), self.count, self.seed)
         return self.by_level[self.factor.codes(rows.source)[rows.position]]
 
-    def split(self, data: Observations, fold: int) -> tuple[Observations, Observations]:
-        """The data with weight zero in a fold, and with weight zero outside it."""
+    def split(self, problem: Problem, fold: int) -> tuple[Observations, Observations]:
+        """The data without a fold, and the fold. Rows are left out by giving them weight zero."""
+        parts, bounded = problem.data.parts, problem.likelihood.bounded
 
-        def weighed(inside: bool) -> Observations:
-            def change(rows: Rows) -> Rows:
-                return rows.replace(weight=rows.weighted(1.0 * ((self.of(rows) == fold) == inside)))
+        def training(rows: Rows) -> Rows:
+            kept = self.of(rows) != fold
+            # Even at weight zero, a row would have to keep a valid mean.
+            return rows.take(np.flatnonzero(kept)) if bounded else _weighed(rows, kept)
 
-            return Observations(data.parts.map(change))
+        held_out = parts.map(lambda rows: _weighed(rows, self.of(rows) == fold))
+        return Observations(parts.map(training)), Observations(held_out)
 
-        return weighed(False), weighed(True)
+
+def _weighed(rows: Rows, kept: Array) -> Rows:
+    return rows.replace(weight=rows.weighted(kept.astype(float)))
 
 
 def _dealt(items: int, count: int, seed: int) -> Array:
@@ -72,7 +77,7 @@ def choose_folds(
 @np.errstate(all="ignore")
 def fold_loss(held_out: Problem, betas: Array) -> tuple[Array, float]:
     """The deviance per unit of weight for each row of parameters, and the total weight."""
-    used = betas.any(axis=0)
+    used = np.asarray(betas.any(axis=0))
     problem = restricted(held_out, used) if 2 * used.mean() < 1 else held_out
     betas = betas if problem is held_out else betas[:, used]
     likelihood = problem.likelihood
@@ -83,7 +88,9 @@ def fold_loss(held_out: Problem, betas: Array) -> tuple[Array, float]:
         mass, totals = rows.weighed(1.0), np.zeros(len(coefficients))
         for first in range(0, len(coefficients) if len(rows) else 0, MODELS):
             etas = predictors(rows, coefficients[first : first + MODELS])
-            totals[first : first + MODELS] = [likelihood.deviance(rows.y, e) @ mass for e in etas]
+            for i, eta in enumerate(etas, first):
+                valid = within_domain(likelihood, eta[0])
+                totals[i] = likelihood.deviance(rows.y, eta) @ mass if valid else np.inf
         return totals, mass.sum()
 
     totals, weight = problem.data.sum(work)

@@ -143,19 +143,21 @@ class Result:
         return self.remembered("null_deviance", lambda training: _null_deviance(training.solution))
 
     @property
-    def size(self) -> float:
+    def size(self) -> int:
         """The number of parameters, as the information criteria count them."""
-        if self.method == PENALISED:  # a shrunken coefficient is some fraction of one
-            return math.nan
         return self.rank + (self.likelihood.dispersion is None) + len(self.estimated)
 
     @property
     def aic(self) -> float:
-        return 2 * self.size - 2 * self.loglik
+        return self._criterion(2)
 
     @property
     def bic(self) -> float:
-        return math.log(self.nobs) * self.size - 2 * self.loglik
+        return self._criterion(math.log(self.nobs))
+
+    def _criterion(self, charge: float) -> float:
+        """A penalised fit has none, since a shrunken coefficient is only some part of one."""
+        return math.nan if self.method == PENALISED else charge * self.size - 2 * self.loglik
 
     @property
     def boolean_columns(self) -> Sequence[str]:

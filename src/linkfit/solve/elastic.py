@@ -10,6 +10,7 @@ from linkfit.data.table import Array
 from linkfit.solve.active import ActiveSet
 from linkfit.solve.newton import CHEAP, ROUNDING, Order, Pace, Point
 from linkfit.solve.penalty import Adjusted
+from linkfit.solve.problem import ROW_EFFORT
 from linkfit.solve.products import Products
 
 # A step is taken to leave at least this share of the error, since the curvature is not fresh.
@@ -17,6 +18,7 @@ LEAST_RATE = 0.35
 # X'WX is formed for up to so many coefficients (128 MB). Under a ridge penalty, which changes its
 # factor at each alpha, it pays only for few coefficients, or few for each row.
 MOST_IN_GRAM, FEW, PER_ROW = 4000, 500, 2
+CELLS_PER_EFFORT = 30  # nor where a pass, in nanoseconds, is much quicker than its factor is large
 
 
 class Penalty(NamedTuple):
@@ -78,9 +80,12 @@ class ElasticNet(Adjusted):
     @property
     def explicit(self) -> bool:
         """Whether its curvature is a matrix, or else `Products`."""
-        count, rows = len(self.problem.parameters), self.problem.data.census.rows
-        few = count <= max(FEW, PER_ROW * rows) or not self.penalty.l2.any()
-        return few and count <= MOST_IN_GRAM
+        count, data = len(self.problem.parameters), self.problem.data
+        if count <= FEW or count > MOST_IN_GRAM:
+            return count <= FEW
+        if self.penalty.l2.any() and count > PER_ROW * data.census.rows:
+            return False
+        return count**2 <= CELLS_PER_EFFORT * data.census.rows * (data.effort.products + ROW_EFFORT)
 
     @property
     def cost(self) -> float:

@@ -14,8 +14,9 @@ from linkfit.data.parts import InMemory
 from linkfit.data.table import Array
 from linkfit.design.rows import Observations, Rows
 from linkfit.errors import ConvergenceError
+from linkfit.likelihood.base import Likelihood
 from linkfit.solve.active import ActiveSet
-from linkfit.solve.boundary import barriers
+from linkfit.solve.boundary import barriers, on_boundary
 from linkfit.solve.elastic import Curvature, Decrement, ElasticNet, Penalty, Proximal
 from linkfit.solve.newton import Descent, Order, Point, descend
 from linkfit.solve.problem import Problem
@@ -59,8 +60,7 @@ def points(problem: Problem, betas: Sequence[Array]) -> list[Point]:
         for i, eta in enumerate(etas):
             row = likelihood.derivatives(rows.y, eta)
             losses[i] = row.loss.sum() if mass is None else row.loss @ mass
-            low, high = likelihood.domain
-            if likelihood.bounded and not ((low < eta[0]) & (eta[0] < high)).all():
+            if not within_domain(likelihood, eta[0]):
                 losses[i] = math.inf
             eta[:] = [rows.weighed(g) for g in row.gradient]
         return losses, rows.design.dot_t_each(etas.reshape(math.prod(etas.shape[:2]), len(rows)))
@@ -68,6 +68,11 @@ def points(problem: Problem, betas: Sequence[Array]) -> list[Point]:
     losses, gradients = problem.data.sum(work)
     gradients = gradients.reshape(len(betas), -1).take(parameters.places, axis=1)
     return list(map(Point, betas, losses.tolist(), gradients))
+
+
+def within_domain(likelihood: Likelihood, eta: Array) -> bool:
+    low, high = likelihood.domain
+    return not likelihood.bounded or bool(((low < eta) & (eta < high)).all())
 
 
 def predictors(rows: Rows, coefficients: Array) -> Array:
@@ -93,7 +98,8 @@ class Homotopy:
     @staticmethod
     def at(problem: Problem, penalty: Penalty, precision: Precision, beta: Array) -> "Homotopy":
         """One that starts from beta, with the curvature there."""
-        objective = ElasticNet(problem, penalty.times(np.finfo(float).eps))  # no part of the loss
+        # The kind of penalty decides how curvature is kept. This little leaves the loss exact.
+        objective = ElasticNet(problem, penalty.times(np.finfo(float).eps))
         point = objective.at(beta, Order.CURVATURE)
         curvature = objective.model(point.curvature).curvature
         return Homotopy(problem, penalty, precision, objective.smooth(point), curvature)
@@ -130,12 +136,14 @@ class Homotopy:
         return descent.beta
 
     def _inside(self, descent: Descent) -> bool:
-        return descent.converged and self.problem.at(descent.beta, Order.GRADIENT).valid
+        """Whether it ended clear of the boundary, against which steps can shrink too soon."""
+        valid = descent.converged and self.problem.at(descent.beta, Order.GRADIENT).valid
+        return valid and not on_boundary(self.problem, descent.beta)[0]
 
     def _on_boundary(self, objective: ElasticNet) -> Array:
         """Follow the central path of a barrier, to an optimum where some mean is at its limit."""
         beta = self.point.beta
-        for problem in barriers(self.problem, 2 * self.precision.null):
+        for problem in barriers(self.problem, beta):
             stage = ElasticNet(problem, objective.penalty)
             start = stage.at(beta, Order.CURVATURE)
             descent = descend(stage, start, None, self.precision.pace(start.loss))

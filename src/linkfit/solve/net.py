@@ -111,10 +111,8 @@ class Net:
     @cached_property
     def _perfect(self) -> float:
         """The loss at a deviance of zero."""
-        likelihood, coefficients = (
-            self.problem.likelihood,
-            self.problem.parameters.spread(self.null),
-        )
+        likelihood = self.problem.likelihood
+        coefficients = self.problem.parameters.spread(self.null)
 
         def gap(rows: Rows) -> float:
             eta = rows.eta(coefficients)

@@ -11,7 +11,7 @@ from linkfit.design.rows import Rows
 from linkfit.solve.newton import Point
 from linkfit.solve.problem import Problem
 
-FORCING = 0.02  # the share of the residual that a step may leave to the next
+FORCING = 0.1  # the share of the residual that a step may leave to the next
 MAX_PRODUCTS, MAX_ROUNDS, MAX_HALVINGS = 200, 30, 20
 LEAST_DAMPING = 1e-9  # of the diagonal
 
@@ -59,7 +59,7 @@ class Products:
             eta, moved = np.split(rows.design.dot_each(both), 2)
             eta[0] += 0 if rows.offset is None else rows.offset
             out = np.zeros_like(moved)
-            for (k, m), h in likelihood.derivatives(rows.y, eta).information().items():
+            for (k, m), h in likelihood.derivatives(rows.y, list(eta)).information().items():
                 out[k] += h * moved[m]
                 out[m] += h * moved[k] * (k != m)
             return parameters.gradient(rows, [rows.weighed(own) for own in out])

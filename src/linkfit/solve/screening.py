@@ -101,7 +101,7 @@ def _foreseen(seen: list[tuple[float, Array]], alpha: float) -> Array:
     return pressure / alpha
 
 
-def _largest(scores: Array, most: int) -> Array:
+def _largest(scores: Array, most: int | np.integer) -> Array:
     """Marks the positive scores, or the largest of them if there are too many."""
     marked = scores > 0
     if np.count_nonzero(marked) > most:
