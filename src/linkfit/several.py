@@ -5,15 +5,13 @@ import itertools
 from collections.abc import Callable, Mapping
 from typing import Any
 
-import numpy as np
-
 from linkfit.calls import Request
-from linkfit.data.table import Array
 from linkfit.errors import InputError, choose, listing, unknown, warn
 from linkfit.estimation import Bound, estimate
 from linkfit.fit import Fit, Origin
 from linkfit.formula.parse import Formula
-from linkfit.formula.tree import columns_of
+from linkfit.formula.tree import Name
+from linkfit.formula.variables import POOL
 from linkfit.likelihood.base import Likelihood
 from linkfit.likelihood.beta import Beta
 from linkfit.likelihood.categorical import Multinomial, Ordinal
@@ -162,8 +160,9 @@ def _request(
     name: str, formula: str | Formula, data: Any, keywords: Mapping[str, Any], **own: Any
 ) -> Request:
     """The call, once the keywords and the parts of a formula that it cannot use are refused."""
+    implied = [("method", "ml"), *[("link", "log")] * ("zero" in own)]
     for key, value in keywords.items():
-        if key in SHARED or value is None or (key, str(value)) == ("method", "ml"):
+        if key in SHARED or value is None or (key, str(value)) in implied:
             continue
         if key in ("family", "link", "theta", "power", "trials", "method", *PARTS):
             raise InputError(f"{key}= has no meaning in this {name} model. Leave it out.")
@@ -199,32 +198,23 @@ def _bind_two(request: Request, part: str) -> tuple[Request, Bound, list[Predict
 
 
 def _levels(bound: Bound) -> list[str]:
-    """The response's levels, of which there must be few, and each must occur."""
+    """The response's levels, of which there must be few."""
     response = bound.structure.response
     if len(response.levels) > MAX_LEVELS:
         raise InputError(
             f"The response {response.label!r} has {len(response.levels):,} levels, over the limit "
             f"of {MAX_LEVELS}. Band it with cut(), or use lf.glm for a measurement."
         )
-    count = len(response.levels)
-    seen = bound.screened.kept.sum(lambda kept: _tally(response.values(kept.table), count))
-    if absent := [repr(response.levels[code]) for code in np.flatnonzero(seen == 0)]:
-        raise InputError(
-            f"No row of the response {response.label!r} has the level {listing(absent)}. "
-            "Leave it out of the levels."
-        )
+    if POOL in response.levels and not isinstance(response.expression, Name):
+        raise InputError("min_count= cannot pool a response's levels. Recode the column instead.")
     return list(map(str, response.levels))
-
-
-def _tally(codes: Array, count: int) -> Array:
-    return np.bincount(codes[codes >= 0].astype(np.intp), minlength=count)
 
 
 def _warn_if_alphabetical(bound: Bound) -> None:
     """Words such as high, low and medium seldom sort in the order that they mean."""
     response = bound.structure.response
     words = all(isinstance(level, str) and level[:1].isalpha() for level in response.levels)
-    if not words or len(response.levels) < 3 or columns_of(response.expression) != [response.label]:
+    if not words or len(response.levels) < 3 or response.expression != Name(response.label):
         return
     if not bound.binder.finder.occurring(response.expression)[1]:
         warn(

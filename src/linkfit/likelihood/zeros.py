@@ -35,7 +35,7 @@ _LOGARITHMIC_LIMIT = (
 
 
 class Mixing(NamedTuple):
-    """The loss beside the law's own at a positive count: a function of z = -log P(0) and the zero part."""
+    """What a model adds to the law's loss at y > 0, from z = -log P(0) and the zero part."""
 
     value: Array
     in_z: Array

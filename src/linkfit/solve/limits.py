@@ -36,6 +36,7 @@ HOPELESS = 10.0  # a limit that starts with this much more loss has sent some ro
 TURN = 1.01  # taking this much of a parameter away leaves it just on the other side
 # The loss per row that may be left to gain, if no limit settles: Cauchy's tails never reach zero.
 HEAVY_TAIL = 1e-6
+UNNOTICED = 1e-3  # a turn that matters costs a row far more loss than this
 PERFECT = 1e-9  # a deviance that is zero but for rounding
 
 
@@ -87,11 +88,16 @@ class Approach:
         self.iterations += descent.iterations
         return descent
 
+    @property
+    def _weight(self) -> float:
+        """That of an average row, which sets the scale of the loss."""
+        census = self.problem.data.census
+        return census.mass / census.rows
+
     def _on_plateau(self, descent: Descent) -> bool:
         assert isinstance(descent.information, Cholesky)
-        census = self.problem.data.census
         errors = np.linalg.norm(descent.information.root, axis=1)
-        return self.problem.size(errors) * np.sqrt(census.mass / census.rows) > PLATEAU
+        return self.problem.size(errors) * np.sqrt(self._weight) > PLATEAU
 
     def _below(self, loss: float, other: float) -> bool:
         return loss < other - LOSS_ROUNDING * (abs(other) + self.problem.data.census.mass)
@@ -99,18 +105,14 @@ class Approach:
     def _follow_ridge(self, beta: Array) -> Arrival | None:
         problem = self.problem
         squares = problem.data.sum_squares(lambda rows: rows.design.gram(rows.weighed(1.0)))
-        metric = squares.diagonal()[np.concatenate(problem.parameters.columns)]
-        metric = np.fmax(metric, np.abs(problem.at(beta, Order.CURVATURE).curvature.diagonal()))
-        nearly = None
+        squares = squares.diagonal()[np.concatenate(problem.parameters.columns)]
+        # Huge counts need a ridge above their rounding, which must not pull any harder for that.
+        metric = np.fmax(squares, np.abs(problem.at(beta, Order.CURVATURE).curvature.diagonal()))
+        centre, nearly = beta * (1 - squares / metric), None
         for ridge in RIDGES:
-            objective = Ridge(problem, ridge * metric, 0 * beta)
-            stage = newton(
-                objective,
-                objective.at(beta, Order.CURVATURE),
-                None,
-                RIDGE_TOLERANCE,
-                RIDGE_PATIENCE,
-            )
+            objective = Ridge(problem, ridge * metric, centre)
+            point = objective.at(beta, Order.CURVATURE)
+            stage = newton(objective, point, None, RIDGE_TOLERANCE, RIDGE_PATIENCE)
             self.iterations += stage.iterations
             beta, stride = stage.beta, stage.beta - beta
             if ridge == RIDGES[0]:
@@ -119,7 +121,7 @@ class Approach:
             if not point.valid:
                 return None
             found, left = self._limit(point, stride, np.sqrt(metric))
-            if found and not self._below(found.loss - left, found.loss):
+            if found and left <= LOSS_ROUNDING * (abs(found.loss) + self._weight):
                 return found
             if found and left < HEAVY_TAIL * problem.data.census.mass:
                 nearly = found
@@ -129,7 +131,7 @@ class Approach:
         return nearly
 
     def _limit(self, near: Point, stride: Array, lengths: Array) -> tuple[Arrival | None, float]:
-        """A limit no worse than a point of the ridge's path, and the gain from going twice as far."""
+        """A limit no worse than a point of the path, and the gain from going twice as far."""
         problem = self.problem
         probe = problem.at(near.beta + STRIDES * stride, Order.CURVATURE)
         if not probe.valid or not np.isfinite(probe.curvature).all():
@@ -137,15 +139,14 @@ class Approach:
         null = _NullSpace.of(probe.curvature, lengths)
         if null is None:
             return None, 0
-        along, constant = (
-            null.projected(probe.beta),
-            np.concatenate(problem.parameters.columns) == 0,
-        )
+        along = null.projected(probe.beta)
+        constant = np.concatenate(problem.parameters.columns) == 0
         # Constants alone come first, since they give new rows the same limit as the fitted ones.
         ways = null.projected(along * constant), along, null.projected(stride)
         for origin, way in zip((0, 0, along), ways, strict=True):
             held = origin + way * max(problem.likelihood.far / (problem.size(way) or np.inf), 2)
-            found = self._hold(held, null.rest(probe.beta), null.determined, near.loss + HOPELESS)
+            most = near.loss + HOPELESS * self._weight
+            found = self._hold(held, null.rest(probe.beta), null.determined, most)
             if found and not self._below(near.loss, found.loss):
                 beta = held + Basis(null.determined).original(found.descent.beta)
                 gain = found.loss - problem.at(beta + held, Order.GRADIENT).loss
@@ -185,7 +186,7 @@ class Approach:
             key = (np.rint(turn * problem.extent) + 0.0).tobytes()
             if key not in losses:
                 losses[key] = problem.at(beta - turn, Order.GRADIENT).loss
-            if not signs[j] or (np.isfinite(losses[key]) and not self._below(loss, losses[key])):
+            if not signs[j] or losses[key] < loss + UNNOTICED * self._weight:
                 signs[j] = np.nan
         rows = problem.sum(beta, lambda r, eta: 1.0 * (likelihood.deviance(r.y, eta) < PERFECT))
         return Limit(far / likelihood.far, signs, round(rows))
