@@ -74,15 +74,14 @@ class InMemory(Parts[T]):
         return self.part
 
 
-def spread(rows: int, wanted: int) -> np.ndarray:
+def spread(rows: int, wanted: int, run: int = 1) -> np.ndarray:
     """About `wanted` row numbers from all over the data, since real files are sorted.
 
-    They come in short runs, which read whole cache lines, at golden-ratio offsets within even
-    strata, which no period in the data can match.
+    They come in runs, at golden-ratio offsets within even strata, which no period in the data can
+    match. Runs of 8 read whole cache lines, but neighbouring rows may be much alike.
     """
     if wanted >= rows // 2:
         return np.arange(rows)
-    run = 16 if wanted >= 4096 else 1
     strata = max(wanted // run, 1)
     number = np.arange(strata)
     width = rows / strata

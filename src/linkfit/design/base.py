@@ -25,7 +25,13 @@ class Effort(NamedTuple):
 
     @staticmethod
     def dense(columns: int) -> "Effort":
-        return Effort(0.7 * columns, 0.3 * columns + 0.02 * columns**2, 8 * columns, columns**2)
+        """Of a small matrix in cache, through BLAS."""
+        return Effort(0.2 * columns, 0.8 * columns + 0.025 * columns**2, 8 * columns, columns**2)
+
+    @staticmethod
+    def in_place(columns: int) -> "Effort":
+        """Of large columns in memory, through the kernels."""
+        return Effort(0.5 * columns, 0.3 * columns + 0.01 * columns**2, 8 * columns, columns**2)
 
     @property
     def block_rows(self) -> int:

@@ -2,112 +2,21 @@
 
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from linkfit.data.table import Array, Selection
-from linkfit.data.threads import in_order
 from linkfit.design import kernels
 from linkfit.design.base import EXTENT_ROWS, Design, Effort
 from linkfit.design.matrix import indicators, tiles
-from linkfit.design.strands import Entries, Strand, summed
-
-# Small factors share a code up to this many joint levels: their histograms then stay in cache.
-JOINT_LEVELS = 128
-
-
-class Lookup(NamedTuple):
-    """A coded strand's table, from its codes to just its own design columns."""
-
-    columns: Array
-    table: Any
-    transposed: Any
-
-
-@dataclass(frozen=True, eq=False)
-class Tables:
-    """What does not depend on the rows."""
-
-    width: int
-    places: Array  # of the dense columns
-    lookups: tuple[Lookup, ...]
-    first: Array  # each strand's first row in `stacked`
-    stacked: Any  # all tables, one above the other, as wide as the design
-    transposed: Any
-
-
-@dataclass(frozen=True, eq=False)
-class Storage:
-    """The rows. It keeps alive the arrays whose addresses the kernels get."""
-
-    dense: tuple[Array, ...]
-    codes: Array  # a row per coded strand
-    by: tuple[Array | None, ...]  # each coded strand's values
-
-    @cached_property
-    def addresses(self) -> tuple[Array, Array]:
-        """Those of the dense columns, and of `by`."""
-        return _addresses(self.dense), _addresses(self.by)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Storage, (self.dense, self.codes, self.by)  # addresses mean nothing elsewhere
-
-
-def _addresses(arrays: Sequence[Array | None]) -> Array:
-    assert all(x is None or (x.flags.c_contiguous and x.dtype == float) for x in arrays)
-    return np.array([0 if x is None else x.ctypes.data for x in arrays], np.int64)
+from linkfit.design.storage import Lookup, Storage, Tables, stored, tables_of
+from linkfit.design.strands import Entries, Strand
+from linkfit.design.syrk import column_gram
 
 
 def coded_design(strands: Sequence[Strand], rows: int, width: int) -> "Coded":
     """The design of these strands and the constant."""
-    dense = [strand for strand in strands if strand.codes is None]
-    groups = _groups([strand for strand in strands if strand.codes is not None], rows)
-    codes = np.empty((len(groups), rows), np.uint16)
-
-    def join(g: int) -> Strand:
-        strand = groups[g][0]
-        for other in groups[g][1:]:
-            strand = summed(strand, other)
-        assert strand.codes is not None
-        codes[g] = strand.codes
-        return Strand(strand.table, strand.levels, values=strand.values)
-
-    coded = list(in_order(join, range(len(groups))))
-    storage = Storage(tuple(s.values for s in dense), codes, tuple(s.values for s in coded))  # type: ignore[misc]
-    places = np.array([strand.table.columns[0] for strand in dense], np.intp)
-    return Coded(_tables(coded, places, width), storage, 0, rows)
-
-
-def _groups(strands: list[Strand], rows: int) -> list[list[Strand]]:
-    """Pack factors into joint codes, largest first, each into the first group with room."""
-    room = min(JOINT_LEVELS, np.sqrt(rows) / 4)
-    groups: list[list[Strand]] = []
-    for strand in sorted(strands, key=lambda strand: -strand.levels):
-        for group in groups:
-            plain = strand.values is None and group[0].values is None
-            if plain and strand.levels * np.prod([member.levels for member in group]) <= room:
-                group.append(strand)
-                break
-        else:
-            groups.append([strand])
-    return groups
-
-
-def _tables(strands: Sequence[Strand], places: Array, width: int) -> Tables:
-    lookups, wide = [], [sparse.csr_array((0, width))]
-    for strand in strands:
-        codes, columns, values = strand.table
-        wide.append(sparse.csr_array((values, (codes, columns)), shape=(strand.levels, width)))
-        own = np.unique(columns)
-        table = wide[-1][:, own]
-        lookups.append(Lookup(own, table, table.T.tocsr()))
-    first = np.cumsum([0, *(strand.levels for strand in strands)])
-    stacked = sparse.vstack(wide, format="csr")
-    return Tables(width, places, tuple(lookups), first, stacked, stacked.T.tocsr())
+    return Coded(*stored(strands, rows, width), 0, rows)
 
 
 class Coded(Design):
@@ -121,10 +30,10 @@ class Coded(Design):
     def effort(self) -> Effort:
         tables = self._tables
         strands, columns = len(tables.lookups), len(tables.places)
-        dense = Effort.dense(columns)
+        dense = Effort.in_place(columns)
         return Effort(
-            dense.products + 1.2 * strands,
-            dense.gram + strands * (0.5 * strands + 0.4 * columns),
+            dense.products + 0.9 * strands,
+            dense.gram + strands * (0.45 * strands + 0.4 * columns),
             dense.row_bytes + 2 * strands,
             self.width**2 + tables.first[-1] ** 2 / 4,
         )
@@ -151,11 +60,15 @@ class Coded(Design):
             v = v if by is None else v * self._own(by)
         return v
 
+    @property
+    def _dense_addresses(self) -> Array:
+        """Those of the constant and of the dense columns, at the first row."""
+        return np.append(0, self._storage.addresses[0] + 8 * self._start)
+
     def _packed(self, tile: slice, scale: Array) -> Array:
         """The constant and the dense columns, as rows."""
-        addresses = np.append(0, self._storage.addresses[0])
-        out = np.empty((len(addresses), tile.stop - tile.start))
-        kernels.pack(addresses, self._start + tile.start, scale[tile], out)
+        out = np.empty((len(self._tables.places) + 1, tile.stop - tile.start))
+        kernels.pack(self._dense_addresses, 1, tile.start, scale, out)
         return out
 
     def dot(self, b: Array) -> Array:
@@ -179,52 +92,47 @@ class Coded(Design):
     def _coded_dot_t(self, v: Array) -> Array:
         if not self._tables.lookups:
             return np.zeros(self.width)
+        return self._tables.transposed @ self._totals(v)
+
+    def _totals(self, v: Array) -> Array:
         totals = np.zeros(self._tables.first[-1])
         kernels.totals(*self._strands, self._start, v, np.empty(self.rows), totals)
-        return self._tables.transposed @ totals
+        return totals
 
     def gram(self, w: Array) -> Array:
         w, places = _plain(w), np.append(0, self._tables.places)
+        dense = column_gram(self._dense_addresses, 1, w)
         if not self._tables.lookups:
-            return self._dense_gram(w)[np.ix_(*[places.argsort()] * 2)]
+            in_place = len(places) == self.width and (np.diff(places) == 1).all()
+            return dense if in_place else dense[np.ix_(*[places.argsort()] * 2)]
         out = np.zeros((self.width, self.width))
-        out[:, places] = cross = self._cross_gram(w)
+        totals = self._totals(w)
+        out[:, places] = cross = self._cross_gram(w, totals)
         out[places] = cross.T
-        out[np.ix_(places, places)] = self._dense_gram(w)
-        lookups, codes = self._tables.lookups, self._storage.codes
-        for (s, a), (t, b) in itertools.combinations_with_replacement(enumerate(lookups), 2):
-            u, levels = self._scaled(w, s, t), a.table.shape[0]
-            if s == t:
-                totals = np.zeros((1, levels))
-                kernels.pair_histogram(
-                    np.zeros(self.rows, np.uint16), self._own(codes[s]), u, totals
-                )
-                block = _within(a, totals[0])
-            else:
-                histogram = np.zeros((levels, b.table.shape[0]))
-                kernels.pair_histogram(self._own(codes[s]), self._own(codes[t]), u, histogram)
-                block = b.transposed @ (a.transposed @ histogram).T
-                out[np.ix_(a.columns, b.columns)] = block.T
-            out[np.ix_(b.columns, a.columns)] = block
+        out[places[:, None], places] = dense
+        lookups, codes, first = self._tables.lookups, self._storage.codes, self._tables.first
+        for s, a in enumerate(lookups):
+            own = totals[first[s] : first[s + 1]]
+            if self._storage.by[s] is not None:
+                own = np.bincount(self._own(codes[s]), self._scaled(w, s, s), len(own))
+            out[a.columns[:, None], a.columns] = _within(a, own)
+        for (s, a), (t, b) in itertools.combinations(enumerate(lookups), 2):
+            scratch = np.zeros((a.table.shape[0] + 1, b.table.shape[0]))
+            block = np.empty((len(a.columns), len(b.columns)))
+            rows = self._own(codes[s]), self._own(codes[t]), self._scaled(w, s, t)
+            kernels.pair_gram(*rows, a.entries, b.entries, scratch, block)
+            out[a.columns[:, None], b.columns] = block
+            out[b.columns[:, None], a.columns] = block.T
         return out
 
-    def _dense_gram(self, w: Array) -> Array:
-        width = len(self._tables.places) + 1
-        signed = self.rows and w.min() < 0
-        scale, out = w if signed else np.sqrt(w), np.zeros((width, width))
-        for tile in tiles(self.rows, width):
-            packed = self._packed(tile, scale)
-            out += packed @ (self._packed(tile, np.ones(tile.stop)) if signed else packed).T
-        return out
-
-    def _cross_gram(self, w: Array) -> Array:
+    def _cross_gram(self, w: Array, totals: Array) -> Array:
         """The coded columns' products with the constant and the dense columns."""
         addresses, levels = self._storage.addresses[0], self._tables.first[-1]
-        totals = np.zeros((-(-len(addresses) // 4), levels, 4))
+        crossed = np.zeros((-(-len(addresses) // 4), levels, 4))
         scratch = np.empty(self.rows)
-        kernels.cross_totals(*self._strands, addresses, self._start, w, scratch, totals)
-        by_code = totals.transpose(1, 0, 2).reshape(levels, -1)[:, : len(addresses)]
-        return np.column_stack([self._coded_dot_t(w), self._tables.transposed @ by_code])
+        kernels.cross_totals(*self._strands, addresses, self._start, w, scratch, crossed)
+        by_code = crossed.transpose(1, 0, 2).reshape(levels, -1)[:, : len(addresses)]
+        return self._tables.transposed @ np.column_stack([totals, by_code])
 
     def quadratic(self, inner: Array) -> Array:
         tables, codes = self._tables, self._storage.codes
@@ -285,7 +193,7 @@ class Coded(Design):
         codes = storage.codes if len(kept) == len(storage.by) else storage.codes[kept]
         by = tuple(storage.by[s] for s in kept)
         return Coded(
-            _tables(coded, wanted.searchsorted(tables.places[dense]), len(wanted)),
+            tables_of(coded, wanted.searchsorted(tables.places[dense]), len(wanted)),
             Storage(tuple(itertools.compress(storage.dense, dense)), codes, by),
             self._start,
             self.rows,
@@ -302,7 +210,7 @@ class Coded(Design):
     def dot_t_each(self, v: Array) -> Array:
         v, places = _plain(v), self._tables.places
         out = np.array([self._coded_dot_t(own) for own in v])
-        products = np.empty((len(v), len(places)))
+        products = np.zeros((len(v), len(places)))
         kernels.dot_columns_each(self._storage.addresses[0] + 8 * self._start, v, products)
         out[:, 0], out[:, places] = v.sum(axis=1), products
         return out
@@ -311,7 +219,7 @@ class Coded(Design):
         tables, out = self._tables, np.zeros(self.width)
         out[0] = w.sum()
         out[tables.places] = [np.square(self._own(x)) @ w for x in self._storage.dense]
-        for s, (columns, table, transposed) in enumerate(tables.lookups):
+        for s, (columns, table, transposed, _) in enumerate(tables.lookups):
             codes = self._own(self._storage.codes[s])
             totals = np.bincount(codes, self._scaled(w, s, s), table.shape[0])
             out[columns] = transposed.multiply(transposed) @ totals
@@ -325,9 +233,14 @@ class Coded(Design):
 
 def _within(lookup: Lookup, totals: Array) -> Array:
     """T' diag(totals) T."""
-    if lookup.table.shape[0] <= JOINT_LEVELS:
-        return lookup.transposed @ (totals[:, None] * lookup.table.toarray())
-    return (lookup.transposed @ lookup.table.multiply(totals[:, None])).toarray()
+    starts, codes, values = lookup.entries
+    if len(values) == len(lookup.columns) and np.bincount(codes).max() == 1:
+        return np.diag(totals[codes] * values**2)  # a column per level, so none overlap
+    scaled = np.zeros(lookup.table.shape)
+    scaled[codes, np.repeat(np.arange(len(lookup.columns)), np.diff(starts))] = (
+        totals[codes] * values
+    )
+    return lookup.transposed @ scaled
 
 
 def _plain(v: Array) -> Array:

@@ -4,7 +4,7 @@ import numpy as np
 
 from linkfit.data.table import Table
 from linkfit.design.base import Design, Joined
-from linkfit.design.matrix import Dense, Sparse
+from linkfit.design.matrix import Dense, LargeDense, Sparse
 from linkfit.design.strands import Coder, strands, written_out
 from linkfit.formula.terms import Layout
 from linkfit.formula.variables import Factor
@@ -18,7 +18,7 @@ def encode(layout: Layout, table: Table, coder: Coder = Factor.codes) -> Design:
     small = table.rows * layout.width <= DENSE_CELLS
     if table.matrix and is_matrix(layout, table):
         values = table.matrix.values
-        design = Dense(values) if isinstance(values, np.ndarray) else Sparse(values)
+        design = LargeDense(values) if isinstance(values, np.ndarray) else Sparse(values)
         joined = Joined(Dense(np.ones((table.rows, 1))), design)
         return Dense(np.asfortranarray(joined.dense())) if small else joined
     parts = strands(layout, table, coder)

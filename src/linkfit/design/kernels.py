@@ -10,11 +10,13 @@ from collections.abc import Callable
 from typing import Any
 
 import numba
+import numpy as np
 from numba.extending import intrinsic
 
 from linkfit.data.table import Array
 
 Table = tuple[Array, Array, Array]  # row starts, columns, values
+PANEL = 96  # columns of a tile that stay in the L2 cache while the others pass them
 
 
 def kernel(function: Callable[..., Any]) -> Any:
@@ -83,14 +85,66 @@ def dot_columns(addresses: Array, start: int, v: Array, out: Array) -> None:
 
 
 @kernel
-def pack(addresses: Array, start: int, scale: Array, out: Array) -> None:
-    """Row j of `out` becomes column j times `scale`, ready for BLAS."""
+def pack(addresses: Array, stride: int, first: int, scale: Array, out: Array) -> None:
+    """Row j of `out` becomes column j times `scale`, from row `first` on, and then zeros."""
+    n = min(out.shape[1], len(scale) - first)
+    by = scale[first : first + n]
     for j in range(len(addresses)):
-        row = out[j]
-        x = _times(scale, addresses[j], start, row)
+        row, x = out[j], _column(addresses[j], first * stride, n * stride)
         if addresses[j] == 0:
-            for i in range(len(scale)):
-                row[i] = x[i]
+            for i in range(n):
+                row[i] = by[i]
+        elif stride == 1:
+            for i in range(n):
+                row[i] = by[i] * x[i]
+        else:
+            for i in range(n):
+                row[i] = by[i] * x[numba.uint64(i * stride)]
+        for i in range(n, len(row)):
+            row[i] = 0
+
+
+@kernel
+def _four_by_four(v: Array, m: int, addresses: Array, j: int, out: Array) -> None:
+    """out += v X, for four rows of v from m and four columns from j, summed in registers."""
+    n, last, top = v.shape[1], len(addresses) - 1, len(v) - 1
+    x0, x1 = _column(addresses[j], 0, n), _column(addresses[min(j + 1, last)], 0, n)
+    x2 = _column(addresses[min(j + 2, last)], 0, n)
+    x3 = _column(addresses[min(j + 3, last)], 0, n)
+    p, q, r, s = v[m], v[min(m + 1, top)], v[min(m + 2, top)], v[min(m + 3, top)]
+    p0 = p1 = p2 = p3 = q0 = q1 = q2 = q3 = r0 = r1 = r2 = r3 = s0 = s1 = s2 = s3 = 0.0
+    for i in range(n):
+        a, b, c, d = x0[i], x1[i], x2[i], x3[i]
+        p0, p1, p2, p3 = p0 + p[i] * a, p1 + p[i] * b, p2 + p[i] * c, p3 + p[i] * d
+        q0, q1, q2, q3 = q0 + q[i] * a, q1 + q[i] * b, q2 + q[i] * c, q3 + q[i] * d
+        r0, r1, r2, r3 = r0 + r[i] * a, r1 + r[i] * b, r2 + r[i] * c, r3 + r[i] * d
+        s0, s1, s2, s3 = s0 + s[i] * a, s1 + s[i] * b, s2 + s[i] * c, s3 + s[i] * d
+    sums = p0, p1, p2, p3, q0, q1, q2, q3, r0, r1, r2, r3, s0, s1, s2, s3
+    for k in range(16):
+        if m + k // 4 <= top and j + k % 4 <= last:
+            out[m + k // 4, j + k % 4] += sums[k]
+
+
+@kernel
+def lower_gram(
+    addresses: Array, stride: int, u: Array, v: Array, left: Array, right: Array, out: Array
+) -> None:
+    """out = X' diag(u v) X, through two tiles of scratch space, which are one if u is v."""
+    width = len(addresses)
+    packed = np.empty(width, np.int64)
+    for j in range(width):
+        packed[j] = right[j].ctypes.data
+    for first in range(0, len(u), left.shape[1]):
+        pack(addresses, stride, first, u, left)
+        if left.ctypes.data != right.ctypes.data:
+            pack(addresses, stride, first, v, right)
+        for panel in range(0, width, PANEL):
+            for m in range(panel, width, 4):
+                for j in range(panel, min(m + 1, panel + PANEL), 4):
+                    _four_by_four(left, m, packed, j, out)
+    for m in range(width):
+        for j in range(m):
+            out[j, m] = out[m, j]
 
 
 @kernel
@@ -151,10 +205,26 @@ def cross_totals(
 
 
 @kernel
-def pair_histogram(a: Array, b: Array, w: Array, out: Array) -> None:
-    """out[a, b] += w."""
+def pair_gram(
+    a: Array, b: Array, w: Array, ta: Table, tb: Table, scratch: Array, out: Array
+) -> None:
+    """out = Ta' H Tb, where H[a, b] sums w. `ta` and `tb` are the transposed tables."""
+    (starts_a, codes_a, values_a), (starts_b, codes_b, values_b) = ta, tb
+    histogram, row = scratch[1:], scratch[0]
     for i in range(len(w)):
-        out[a[i], b[i]] += w[i]
+        histogram[a[i], b[i]] += w[i]
+    for j in range(len(out)):
+        for level in range(len(row)):
+            row[level] = 0
+        for k in range(starts_a[j], starts_a[j + 1]):
+            own, value = histogram[codes_a[k]], values_a[k]
+            for level in range(len(row)):
+                row[level] += value * own[level]
+        for m in range(out.shape[1]):
+            total = 0.0
+            for k in range(starts_b[m], starts_b[m + 1]):
+                total += values_b[k] * row[codes_b[k]]
+            out[j, m] = total
 
 
 @kernel
@@ -184,23 +254,19 @@ def add_columns_each(addresses: Array, b: Array, out: Array) -> None:
 
 @kernel
 def dot_columns_each(addresses: Array, v: Array, out: Array) -> None:
-    """out = v X, in tiles of four by four. For few rows of v, BLAS spends longer on copying X."""
-    n, last, top = v.shape[1], len(addresses) - 1, len(v) - 1
-    for j in range(0, last + 1, 4):
-        j1, j2, j3 = min(j + 1, last), min(j + 2, last), min(j + 3, last)
-        x0, x1 = _column(addresses[j], 0, n), _column(addresses[j1], 0, n)
-        x2, x3 = _column(addresses[j2], 0, n), _column(addresses[j3], 0, n)
-        for m in range(0, top + 1, 4):
-            m1, m2, m3 = min(m + 1, top), min(m + 2, top), min(m + 3, top)
-            p, q, r, s = v[m], v[m1], v[m2], v[m3]
-            p0 = p1 = p2 = p3 = q0 = q1 = q2 = q3 = r0 = r1 = r2 = r3 = s0 = s1 = s2 = s3 = 0.0
-            for i in range(n):
-                a, b, c, d = x0[i], x1[i], x2[i], x3[i]
-                p0, p1, p2, p3 = p0 + p[i] * a, p1 + p[i] * b, p2 + p[i] * c, p3 + p[i] * d
-                q0, q1, q2, q3 = q0 + q[i] * a, q1 + q[i] * b, q2 + q[i] * c, q3 + q[i] * d
-                r0, r1, r2, r3 = r0 + r[i] * a, r1 + r[i] * b, r2 + r[i] * c, r3 + r[i] * d
-                s0, s1, s2, s3 = s0 + s[i] * a, s1 + s[i] * b, s2 + s[i] * c, s3 + s[i] * d
-            out[m, j], out[m, j1], out[m, j2], out[m, j3] = p0, p1, p2, p3
-            out[m1, j], out[m1, j1], out[m1, j2], out[m1, j3] = q0, q1, q2, q3
-            out[m2, j], out[m2, j1], out[m2, j2], out[m2, j3] = r0, r1, r2, r3
-            out[m3, j], out[m3, j1], out[m3, j2], out[m3, j3] = s0, s1, s2, s3
+    """out += v X. For few rows of v, BLAS spends longer on copying X than on the product."""
+    for j in range(0, len(addresses), 4):
+        for m in range(0, len(v), 4):
+            _four_by_four(v, m, addresses, j, out)
+
+
+@kernel
+def sparse_gram(matrix: Table, w: Array, out: Array) -> None:
+    """out + out' += X' diag(w) X, for X in compressed rows."""
+    starts, columns, values = matrix
+    for i in range(len(w)):
+        for k in range(starts[i], starts[i + 1]):
+            row, scaled = out[columns[k]], w[i] * values[k]
+            row[columns[k]] += scaled * values[k] / 2
+            for m in range(starts[i], k):
+                row[numba.uint32(columns[m])] += scaled * values[m]

@@ -54,7 +54,7 @@ class Dense(Design):
         return Effort.dense(self.width)
 
     def take(self, rows: Selection) -> Design:
-        return Dense(self.values[rows])
+        return type(self)(self.values[rows])
 
     def dot(self, b: Array) -> Array:
         return self.values[:, 0] * b[0] if self.width == 1 else self.values @ b
@@ -107,6 +107,21 @@ class Dense(Design):
         return np.einsum("ij,ij,i->j", self.values, self.values, w)
 
 
+class LargeDense(Dense):
+    """A user's array that is worth loading the kernels for."""
+
+    @property
+    def effort(self) -> Effort:
+        return Effort.in_place(self.width)
+
+    def gram(self, w: Array) -> Array:
+        from linkfit.design.syrk import column_gram
+
+        down, across = self.values.strides
+        addresses = self.values.ctypes.data + across * np.arange(self.width, dtype=np.int64)
+        return column_gram(addresses, down // 8, np.require(w, float, ["C", "W"]))
+
+
 class Sparse(Design):
     """A SciPy matrix in compressed rows."""
 
@@ -117,7 +132,7 @@ class Sparse(Design):
     @property
     def effort(self) -> Effort:
         filled = self.values.nnz / max(self.rows, 1)
-        return Effort(2 * filled, 4 * filled + filled**2, 12 * filled, self.width**2)
+        return Effort(2 * filled, filled + filled**2 / 2, 12 * filled, self.width**2)
 
     def take(self, rows: Selection) -> Design:
         if not isinstance(rows, slice):
@@ -138,7 +153,11 @@ class Sparse(Design):
         return v @ self.values
 
     def gram(self, w: Array) -> Array:
-        return (self.values.T @ self.values.multiply(w[:, None]).tocsr()).toarray()
+        from linkfit.design import kernels
+
+        values, half = self.values, np.zeros((self.width, self.width))
+        kernels.sparse_gram((values.indptr, values.indices, values.data), w, half)
+        return half + half.T
 
     def quadratic(self, inner: Array) -> Array:
         pieces = (self.values[tile] for tile in tiles(self.rows, self.width))

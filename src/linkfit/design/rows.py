@@ -16,6 +16,8 @@ from linkfit.design.matrix import Dense
 
 R = TypeVar("R")
 
+RUNS_PER_COLUMN = 200  # a sample has at least so many runs of neighbouring rows
+
 # A sample of up to this many cells (16 MB) is brought to one place: its passes then cost no trips.
 GATHERED_CELLS = 1 << 21
 
@@ -168,8 +170,10 @@ class Observations:
         """About `wanted` rows from all over the data."""
         share = wanted / self.census.rows
 
+        run = min(wanted // (RUNS_PER_COLUMN * self.width) + 1, 8)
+
         def pick(rows: Rows) -> Rows:
-            picked = rows.take(spread(len(rows), int(len(rows) * share) + 1))
+            picked = rows.take(spread(len(rows), int(len(rows) * share) + 1, run))
             return picked.replace(source=Table(len(picked), {}), position=slice(None))
 
         if isinstance(self.parts, InMemory) or wanted * self.width > GATHERED_CELLS:

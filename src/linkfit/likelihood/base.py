@@ -81,7 +81,6 @@ class Likelihood(ABC):
     whole: bool = False  # the response must be a whole number
     categorical: bool = False  # y holds the codes of levels, and the mean has a row per level
     failure_remedy: str = "Try the family's default link, or fewer terms."  # if no optimum is found
-    half_deviance: bool = False  # the loss is exactly half the deviance
     least_deviance: float = 0.0
     # If the first predictor must not have a constant: the others' constants that have its effect.
     stand_ins: tuple[float, ...] | None = None
@@ -116,6 +115,10 @@ class Likelihood(ABC):
     def mean_sql(self) -> list[str]:
         """Each row of the mean in DuckDB's SQL, of columns called eta0, eta1, and so on."""
         raise InputError(f"A {self.name} model cannot be written as SQL.")
+
+    def loss_is_half_deviance(self, y: Array) -> bool:
+        """Whether the two are the same in these rows, which saves computing the second."""
+        return False
 
     def error(self, y: Array, eta: Etas) -> Array:
         """The response less its mean."""

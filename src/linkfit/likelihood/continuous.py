@@ -24,6 +24,9 @@ class Gaussian(Family):
     def deviance(self, y: Array, mu: Array) -> Array:
         return (y - mu) ** 2
 
+    def loss_is_half_deviance(self, y: Array) -> bool:
+        return True
+
     def slopes(self, y: Array, eta: Array, link: Link) -> Slopes:
         mu = Jet(link.mean(eta), link.slope(eta), link.bend(eta))
         error = mu.value - y
@@ -55,11 +58,11 @@ class PowerVariance(Family):
         log_mu, p = link.log_mean(eta).value, self.power
         if p == 1:
             return 2 * relative_entropy(y, log_mu)
-        positive = y > 0
-        log_y = np.log(np.where(positive, y, 1))
-        t = log_mu - log_y
         if p == 2:
-            return 2 * exp_excess(-t)
+            return 2 * exp_excess(np.log(y) - log_mu)
+        positive = y > 0
+        log_y = np.log(y + ~positive)
+        t = log_mu - log_y
         half = np.expm1((2 - p) * t) / (2 - p) - np.expm1((1 - p) * t) / (1 - p)
         return (
             2

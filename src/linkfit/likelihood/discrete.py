@@ -76,9 +76,12 @@ class Binomial(Counting):
 
     def deviance_at(self, y: Array, eta: Array, link: Link) -> Array:
         p, q = link.log_tails(eta)
-        if not (y * (1 - y)).any():
+        if self.loss_is_half_deviance(y):
             return -2 * np.where(y > 0, p.value, q.value)
         return 2 * (relative_entropy(y, p.value) + relative_entropy(1 - y, q.value))
+
+    def loss_is_half_deviance(self, y: Array) -> bool:
+        return not y @ (1 - y)
 
     def slopes(self, y: Array, eta: Array, link: Link) -> Slopes:
         p, q = link.log_tails(eta)

@@ -101,6 +101,10 @@ class Family(ABC):
         slopes = Slopes(self.deviance(y, mu) / 2, gradient, observed, lambda: 1 / variance)
         return slopes.through(Jet(mu, link.slope(eta), link.bend(eta)))
 
+    def loss_is_half_deviance(self, y: Array) -> bool:
+        """Whether the loss in `slopes` lacks no constant in these rows."""
+        return type(self).slopes is Family.slopes
+
     def log_peak(self, y: Array, weight: Array, trials: Array | None, dispersion: float) -> Array:
         """The log density of y at mean y.
 

@@ -15,8 +15,11 @@ class Joint(Likelihood):
 
     # Far enough that exp of a thirteenth of it underflows, yet differences keep twelve digits.
     far = 1e4
-    canonical = half_deviance = True
+    canonical = True
     failure_remedy = "Use fewer terms, or pool rare levels with C(..., min_count=)."
+
+    def loss_is_half_deviance(self, y: Array) -> bool:
+        return True
 
     def deviance(self, y: Array, eta: Etas) -> Array:
         return 2 * self.derivatives(y, eta).loss

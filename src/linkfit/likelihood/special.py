@@ -43,10 +43,11 @@ def exp_excess(t: Array) -> Array:
 
 def relative_entropy(y: Array, log_mu: Array) -> Array:
     """y log(y / mu) - y + mu, exact also where y is huge and mu is near it, or underflows."""
-    positive = y > 0
-    t = log_mu - np.log(np.where(positive, y, 1))
+    # Arithmetic in place of `where`, which is slow on a mask with no pattern. A zero counts as 1.
+    zero = y == 0
+    t = np.maximum(log_mu - np.log(y + zero), -1e300)
     excess = np.expm1(t)
-    return np.where(positive, y * (excess - t), np.exp(t))
+    return y * (excess - t) + zero * (excess + 1)
 
 
 def when(weight: Array, values: Array) -> Array:

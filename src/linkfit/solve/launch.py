@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from linkfit.data.table import Array
+from linkfit.design.rows import Observations
 from linkfit.errors import ConvergenceError
 from linkfit.solve.boundary import inside
 from linkfit.solve.cholesky import Cholesky
@@ -36,7 +37,7 @@ def launch_of(posed: Problem, guess: Array | None, model: Quadratic | None) -> L
     start = constants(sampled)
     problem = posed.replace(unit=start.unit)
     beta, model = from_constants(sampled, start) if guess is None else guess, None
-    if guess is None and sample is not None and problem.cost:
+    if guess is None and sample is not None and _worth_piloting(problem, sample):
         found = pilot(problem, sample, beta)
         # Information that cannot change is needed in the end, and is a better model than this.
         beta, model = found.beta, None if problem.likelihood.flat else found.model
@@ -47,6 +48,12 @@ def launch_of(posed: Problem, guess: Array | None, model: Quadratic | None) -> L
     if point.valid and model is not None:
         return Launch(problem, everything, point, model)
     return _carefully(problem, beta)
+
+
+def _worth_piloting(problem: Problem, sample: Observations) -> bool:
+    """A pilot saves a few gradient passes, and passes with curvature unless that is constant."""
+    share = sample.census.rows / problem.data.census.rows
+    return bool(problem.cost) and not (problem.likelihood.flat and share * problem.cost > 1)
 
 
 def _carefully(problem: Problem, beta: Array) -> Launch:

@@ -13,8 +13,9 @@ from typing import Any, NamedTuple, Protocol
 from linkfit.data.table import Array
 
 # A step is negligible if no column moves eta by more than the tolerance, in the objective's unit,
-# and it is under this share of a standard error. The step is then taken as well.
-STANDARD_ERRORS = 1e-5
+# and once it is taken as well, the error that is left is under this share of a standard error.
+STANDARD_ERRORS = 3e-7
+LEAST_RATE = 3e-3  # the share of its own length that even an exact step is taken to leave
 # Steps this small are rounding. Steps up to the second size are too, if they stop shrinking.
 ROUNDING, NOISE = 1e-14, 1e-6
 SUFFICIENT_DECREASE = 1e-4  # Armijo's constant
@@ -22,6 +23,7 @@ SUFFICIENT_DECREASE = 1e-4  # Armijo's constant
 FLAT, SHORT = 1e-12, 1e-3
 LONG = 10.0  # a failed step is cut to this at once: exp of it is already 22,000
 CHEAP = 1.6  # curvature that costs under this many gradients is always computed
+FORESIGHT = 0.4  # a pass is made the last only if its step is forecast to be this negligible
 MAX_ITERATIONS = 300
 MAX_TRIALS = 60
 
@@ -173,8 +175,9 @@ class Pace:
 
     def record(self, size: float, slope: float, fresh: bool) -> None:
         errors = math.sqrt(abs(slope) / self.variance) if self.variance else 0.0
-        self.gap = max(size / self.tolerance, errors / STANDARD_ERRORS)
         self.rate = size / self.size if 0 < self.size < math.inf else 0.1
+        left = LEAST_RATE if fresh else min(max(self.rate, LEAST_RATE), 0.1)
+        self.gap = max(size / self.tolerance, errors * left / STANDARD_ERRORS)
         self.creeping = self.creeping + 1 if self.rate > 0.5 and size > NOISE else 0
         self.stuck += fresh and 0.9 * self.least <= size <= NOISE
         self.age = 0 if fresh else self.age + 1
@@ -198,7 +201,7 @@ class Pace:
         """What to compute at the end of this step."""
         # Curvature drifts by about the step's size, and Newton's error shrinks by as much.
         reused = self.size / 4 if self.fresh else self.rate
-        if self.settled or not cost or self.gap * min(reused, 1) <= 1:
+        if self.settled or not cost or self.gap * min(reused, 1) <= FORESIGHT:
             return Order.INFORMATION
         remaining = math.log(self.gap) / -math.log(reused) if reused < 1 else math.inf
         tried = self.size > 1 or self.age >= cost / 2

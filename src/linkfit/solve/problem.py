@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from linkfit.solve.absorb.groups import Groups
 
 # Rough nanoseconds for a likelihood's arithmetic on one row, and for the interpreter on one pass.
-ROW_EFFORT, PASS_EFFORT = 4.0, 1e5
+ROW_EFFORT, PASS_EFFORT = 4.0, 4e4
 
 
 @dataclass(frozen=True, eq=False)
@@ -186,9 +186,9 @@ class _Pass:
             matrix = parameters.gram(rows, ByPair(second, lambda k, m: rows.weighed(second[k, m])))
         if self.order is Order.CURVATURE:
             return loss, gradient, matrix, math.nan, math.nan
-        deviance = (
-            2 * loss if likelihood.half_deviance else _total(likelihood.deviance(rows.y, eta), mass)
-        )
+        deviance = 2 * loss
+        if not likelihood.loss_is_half_deviance(rows.y):
+            deviance = _total(likelihood.deviance(rows.y, eta), mass)
         return loss, gradient, matrix, deviance, self._pearson(rows, row, second)
 
     def _pearson(self, rows: Rows, row: Derivatives, information: Curvature) -> float:

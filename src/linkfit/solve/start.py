@@ -19,6 +19,10 @@ from linkfit.solve.rank import LOOSE
 SAMPLE_SHARE = 1 / 20
 SAMPLE_ROWS = 4096, 1 << 18
 ROWS_PER_PARAMETER = 20
+# With fewer rows than this for each parameter, a sample's curvature is a poor model. The data's own
+# is then taken at once, if it costs under so many gradients.
+RICH, AFFORDABLE = 300, 3.0
+PRIOR = 0.7  # the standard deviation of an effect on eta
 PILOT_TOLERANCE = 3e-2  # about the sample's own error
 
 
@@ -62,14 +66,14 @@ def from_constants(problem: Problem, start: Start) -> Array:
 
 @dataclass(frozen=True)
 class Pilot:
-    """The fit to a sample. It has a model only if its columns are independent."""
+    """The fit to a sample. It has a model only if that is good, and its columns independent."""
 
     beta: Array
     model: Cholesky | None
 
 
 def pilot(problem: Problem, sample: Observations, beta: Array) -> Pilot:
-    """Fit the sample. One imaginary row holds each parameter that it hardly sees, or misses."""
+    """Fit the sample, with a prior that holds the parameters that it hardly sees, or misses."""
     small = problem.replace(data=sample)
     first = small.at(beta, Order.INFORMATION)
     if not first.valid:
@@ -78,11 +82,17 @@ def pilot(problem: Problem, sample: Observations, beta: Array) -> Pilot:
     if not squares.any():
         return Pilot(beta, None)
     typical = np.max(squares / np.where(extent > 0, extent, np.inf) ** 2)
-    strength = (extent * np.sqrt(typical) - np.sqrt(squares)) ** 2 / sample.census.rows
+    # A column's reach beyond its usual size: 1 for a rare level's, and 0 for the constant.
+    reach = extent - np.sqrt(squares / typical)
+    dispersion = problem.likelihood.dispersion or first.pearson / sample.census.nobs
+    strength = reach**2 * max(
+        dispersion / (PRIOR * problem.unit) ** 2, typical / sample.census.rows
+    )
     objective = Ridge(small, strength + (extent == 0), beta)
     found = newton(objective, objective.applied(first), None, PILOT_TOLERANCE, patience=8)
     independent = Cholesky.of(first.information).amplification <= LOOSE
-    if not (independent and found.converged and isinstance(found.information, Cholesky)):
+    thin = sample.census.rows < RICH * len(beta) and problem.cost < AFFORDABLE
+    if thin or not (independent and found.converged and isinstance(found.information, Cholesky)):
         return Pilot(found.beta, None)
     scale = np.sqrt(problem.data.census.mass / sample.census.mass)
     factor, lengths = found.information.factor, found.information.lengths
