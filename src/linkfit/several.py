@@ -11,7 +11,6 @@ from linkfit.estimation import Bound, estimate
 from linkfit.fit import Fit, Origin
 from linkfit.formula.parse import Formula
 from linkfit.formula.tree import Name
-from linkfit.formula.variables import POOL
 from linkfit.likelihood.base import Likelihood
 from linkfit.likelihood.beta import Beta
 from linkfit.likelihood.categorical import Multinomial, Ordinal
@@ -205,8 +204,6 @@ def _levels(bound: Bound) -> list[str]:
             f"The response {response.label!r} has {len(response.levels):,} levels, over the limit "
             f"of {MAX_LEVELS}. Band it with cut(), or use lf.glm for a measurement."
         )
-    if POOL in response.levels and not isinstance(response.expression, Name):
-        raise InputError("min_count= cannot pool a response's levels. Recode the column instead.")
     return list(map(str, response.levels))
 
 

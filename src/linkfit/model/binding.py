@@ -57,6 +57,8 @@ def _response(expression: Expression, binder: Binder, kind: ResponseKind) -> Res
     if isinstance(expression, Call) and expression.function in ("C", "factor", "cut"):
         factor = binder.variable(expression)
         assert isinstance(factor, Factor)
+        if factor.pooled:
+            raise InputError("min_count= cannot pool a response's levels. Recode the column.")
         resolved, levels = factor.expression, list(factor.levels)
         levels.insert(0, levels.pop(factor.base if factor.coding == "treatment" else 0))
     else:

@@ -158,7 +158,8 @@ def _notes(result: Result) -> Iterator[str]:
     names = [structure.names[j] for j in np.flatnonzero(np.isnan(result.coef))]
     if aliased := [name for name in names if name not in separated]:
         by = "The absorbed effects and earlier" if structure.absorbed else "Earlier"
-        yield f"Aliased, so left out: {listing(aliased)}. {by} columns reproduce them exactly."
+        how = "in the rows that bear on their part" if result.likelihood.informs(0) else "exactly"
+        yield f"Aliased, so left out: {listing(aliased)}. {by} columns reproduce them {how}."
     for factor in structure.layout.variables:
         if isinstance(factor, Factor) and factor.pooled:
             yield f"{factor.label} pools its rare levels as {POOL}: {listing(factor.pooled)}."
