@@ -9,9 +9,11 @@ from linkfit.data.table import Array, Selection
 from linkfit.design import kernels
 from linkfit.design.base import EXTENT_ROWS, Design, Effort
 from linkfit.design.matrix import indicators, tiles
-from linkfit.design.storage import Lookup, Storage, Tables, stored, tables_of
+from linkfit.design.storage import Storage, Tables, stored, tables_of
 from linkfit.design.strands import Entries, Strand
 from linkfit.design.syrk import column_gram
+
+_CONSTANT = np.zeros(1, np.int64)  # the address that stands for a column of ones
 
 
 def coded_design(strands: Sequence[Strand], rows: int, width: int) -> "Coded":
@@ -92,47 +94,38 @@ class Coded(Design):
     def _coded_dot_t(self, v: Array) -> Array:
         if not self._tables.lookups:
             return np.zeros(self.width)
-        return self._tables.transposed @ self._totals(v)
+        return self._tables.transposed @ self._totals(v, _CONSTANT)[:, 0]
 
-    def _totals(self, v: Array) -> Array:
-        totals = np.zeros(self._tables.first[-1])
-        kernels.totals(*self._strands, self._start, v, np.empty(self.rows), totals)
+    def _totals(self, v: Array, addresses: Array) -> Array:
+        """For each code, the sum of v times each of these columns."""
+        totals = np.empty((self._tables.first[-1], len(addresses)))
+        kernels.totals(*self._strands, addresses, self._start, v, totals)
         return totals
 
     def gram(self, w: Array) -> Array:
-        w, places = _plain(w), np.append(0, self._tables.places)
+        tables, storage = self._tables, self._storage
+        w, places = _plain(w), np.append(0, tables.places)
         dense = column_gram(self._dense_addresses, 1, w)
-        if not self._tables.lookups:
-            in_place = len(places) == self.width and (np.diff(places) == 1).all()
-            return dense if in_place else dense[np.ix_(*[places.argsort()] * 2)]
+        if not tables.lookups and np.array_equal(places, np.arange(self.width)):
+            return dense
         out = np.zeros((self.width, self.width))
-        totals = self._totals(w)
-        out[:, places] = cross = self._cross_gram(w, totals)
-        out[places] = cross.T
+        if tables.lookups:
+            totals = self._totals(w, np.append(_CONSTANT, storage.addresses[0]))
+            out[:, places] = cross = tables.transposed @ totals
+            out[places] = cross.T
+            self._add_coded_gram(w, totals[:, 0].copy(), out)
         out[places[:, None], places] = dense
-        lookups, codes, first = self._tables.lookups, self._storage.codes, self._tables.first
-        for s, a in enumerate(lookups):
-            own = totals[first[s] : first[s + 1]]
-            if self._storage.by[s] is not None:
-                own = np.bincount(self._own(codes[s]), self._scaled(w, s, s), len(own))
-            out[a.columns[:, None], a.columns] = _within(a, own)
-        for (s, a), (t, b) in itertools.combinations(enumerate(lookups), 2):
-            scratch = np.zeros((a.table.shape[0] + 1, b.table.shape[0]))
-            block = np.empty((len(a.columns), len(b.columns)))
-            rows = self._own(codes[s]), self._own(codes[t]), self._scaled(w, s, t)
-            kernels.pair_gram(*rows, a.entries, b.entries, scratch, block)
-            out[a.columns[:, None], b.columns] = block
-            out[b.columns[:, None], a.columns] = block.T
         return out
 
-    def _cross_gram(self, w: Array, totals: Array) -> Array:
-        """The coded columns' products with the constant and the dense columns."""
-        addresses, levels = self._storage.addresses[0], self._tables.first[-1]
-        crossed = np.zeros((-(-len(addresses) // 4), levels, 4))
-        scratch = np.empty(self.rows)
-        kernels.cross_totals(*self._strands, addresses, self._start, w, scratch, crossed)
-        by_code = crossed.transpose(1, 0, 2).reshape(levels, -1)[:, : len(addresses)]
-        return self._tables.transposed @ np.column_stack([totals, by_code])
+    def _add_coded_gram(self, w: Array, totals: Array, out: Array) -> None:
+        tables, stacked = self._tables, self._tables.stacked
+        codes = [self._own(own) for own in self._storage.codes]
+        for s, (first, end) in enumerate(itertools.pairwise(tables.first)):
+            if self._storage.by[s] is not None:  # its square, where `totals` has it once
+                totals[first:end] = np.bincount(codes[s], self._scaled(w, s, s), end - first)
+        kernels.own_gram(totals, (stacked.indptr, stacked.indices, stacked.data), out)
+        for (s, a), (t, b) in itertools.combinations(enumerate(tables.lookups), 2):
+            kernels.pair_gram(codes[s], codes[t], self._scaled(w, s, t), a.entries, b.entries, out)
 
     def quadratic(self, inner: Array) -> Array:
         tables, codes = self._tables, self._storage.codes
@@ -229,18 +222,6 @@ class Coded(Design):
         x = self._own(column)
         glance = np.abs(x[:: self.rows // EXTENT_ROWS + 1]).max(initial=0)
         return glance or np.abs(x).max(initial=0)
-
-
-def _within(lookup: Lookup, totals: Array) -> Array:
-    """T' diag(totals) T."""
-    starts, codes, values = lookup.entries
-    if len(values) == len(lookup.columns) and np.bincount(codes).max() == 1:
-        return np.diag(totals[codes] * values**2)  # a column per level, so none overlap
-    scaled = np.zeros(lookup.table.shape)
-    scaled[codes, np.repeat(np.arange(len(lookup.columns)), np.diff(starts))] = (
-        totals[codes] * values
-    )
-    return lookup.transposed @ scaled
 
 
 def _plain(v: Array) -> Array:

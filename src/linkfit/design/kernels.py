@@ -16,6 +16,8 @@ from numba.extending import intrinsic
 from linkfit.data.table import Array
 
 Table = tuple[Array, Array, Array]  # row starts, columns, values
+# The levels of a strand and its design columns, then its transposed table in compressed rows.
+Contrast = tuple[int, Array, Array, Array, Array]
 PANEL = 96  # columns of a tile that stay in the L2 cache while the others pass them
 
 
@@ -166,65 +168,62 @@ def add_lookups(
 
 @kernel
 def totals(
-    codes: Array, by: Array, first: Array, start: int, v: Array, scratch: Array, out: Array
+    codes: Array, by: Array, first: Array, addresses: Array, start: int, v: Array, out: Array
 ) -> None:
-    """out += the sum of v, times the strand's column, for each code."""
-    for s in range(len(by)):
-        code, own = codes[s, start : start + len(v)], out[first[s] :]
-        u = _times(v, by[s], start, scratch)
-        for i in range(len(v)):
-            own[code[i]] += u[i]
+    """out[code, j] = the sum of v times column j and the strand's own column.
+
+    Four rows in turn add to four separate sums, or in sorted data each would wait for the last.
+    """
+    n = len(v)
+    scratch, lanes = np.empty((2, n)), np.empty((first[-1], 4))
+    for j in range(len(addresses)):
+        scaled = _times(v, addresses[j], start, scratch[0])
+        for level in range(len(lanes)):
+            lanes[level, 0] = lanes[level, 1] = lanes[level, 2] = lanes[level, 3] = 0
+        for s in range(len(by)):
+            code, own = codes[s, start : start + n], lanes[first[s] :]
+            u = _times(scaled, by[s], start, scratch[1])
+            for i in range(n // 4):
+                own[code[4 * i], 0] += u[4 * i]
+                own[code[4 * i + 1], 1] += u[4 * i + 1]
+                own[code[4 * i + 2], 2] += u[4 * i + 2]
+                own[code[4 * i + 3], 3] += u[4 * i + 3]
+            for i in range(n // 4 * 4, n):
+                own[code[i], 0] += u[i]
+        for level in range(len(lanes)):
+            out[level, j] = lanes[level, 0] + lanes[level, 1] + lanes[level, 2] + lanes[level, 3]
 
 
 @kernel
-def cross_totals(
-    codes: Array,
-    by: Array,
-    first: Array,
-    addresses: Array,
-    start: int,
-    w: Array,
-    scratch: Array,
-    out: Array,
-) -> None:
-    """out[j // 4, code, j % 4] += the sum of w times the strand's column and dense column j."""
-    n, last = len(w), len(addresses) - 1
-    for s in range(len(by)):
-        code, u = codes[s, start : start + n], _times(w, by[s], start, scratch)
-        for j in range(0, last + 1, 4):
-            j1, j2, j3 = min(j + 1, last), min(j + 2, last), min(j + 3, last)
-            x0, x1 = _column(addresses[j], start, n), _column(addresses[j1], start, n)
-            x2, x3 = _column(addresses[j2], start, n), _column(addresses[j3], start, n)
-            own = out[j // 4, first[s] :]
-            for i in range(n):
-                c, a0, a1, a2, a3 = code[i], u[i] * x0[i], u[i] * x1[i], u[i] * x2[i], u[i] * x3[i]
-                own[c, 0] += a0
-                own[c, 1] += a1
-                own[c, 2] += a2
-                own[c, 3] += a3
-
-
-@kernel
-def pair_gram(
-    a: Array, b: Array, w: Array, ta: Table, tb: Table, scratch: Array, out: Array
-) -> None:
-    """out = Ta' H Tb, where H[a, b] sums w. `ta` and `tb` are the transposed tables."""
-    (starts_a, codes_a, values_a), (starts_b, codes_b, values_b) = ta, tb
-    histogram, row = scratch[1:], scratch[0]
+def pair_gram(a: Array, b: Array, w: Array, ta: Contrast, tb: Contrast, out: Array) -> None:
+    """Writes Ta' H Tb and its transpose into X'WX, where H[a, b] sums w."""
+    levels_a, places_a, starts_a, codes_a, values_a = ta
+    levels_b, places_b, starts_b, codes_b, values_b = tb
+    histogram, row = np.zeros((levels_a, levels_b)), np.empty(levels_b)
     for i in range(len(w)):
         histogram[a[i], b[i]] += w[i]
-    for j in range(len(out)):
-        for level in range(len(row)):
+    for j in range(len(places_a)):
+        for level in range(levels_b):
             row[level] = 0
         for k in range(starts_a[j], starts_a[j + 1]):
             own, value = histogram[codes_a[k]], values_a[k]
-            for level in range(len(row)):
+            for level in range(levels_b):
                 row[level] += value * own[level]
-        for m in range(out.shape[1]):
+        for m in range(len(places_b)):
             total = 0.0
             for k in range(starts_b[m], starts_b[m + 1]):
                 total += values_b[k] * row[codes_b[k]]
-            out[j, m] = total
+            out[places_a[j], places_b[m]] = out[places_b[m], places_a[j]] = total
+
+
+@kernel
+def own_gram(totals: Array, table: Table, out: Array) -> None:
+    """out += T' diag(totals) T."""
+    starts, columns, values = table
+    for level in range(len(totals)):
+        for k in range(starts[level], starts[level + 1]):
+            for m in range(starts[level], starts[level + 1]):
+                out[columns[k], columns[m]] += totals[level] * values[k] * values[m]
 
 
 @kernel

@@ -10,10 +10,11 @@ from scipy import sparse
 
 from linkfit.data.table import Array
 from linkfit.data.threads import in_order
+from linkfit.design.kernels import Contrast
 from linkfit.design.strands import Strand, summed
 
 # Small factors share a code up to this many joint levels: their histograms then stay in cache.
-JOINT_LEVELS = 128
+JOINT_LEVELS = 256
 
 
 class Lookup(NamedTuple):
@@ -22,7 +23,7 @@ class Lookup(NamedTuple):
     columns: Array
     table: Any
     transposed: Any
-    entries: tuple[Array, Array, Array]  # `transposed`, as the kernels take it
+    entries: Contrast
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,4 +112,9 @@ def _lookup(strand: Strand) -> Lookup:
     own, columns = np.unique(columns, return_inverse=True)
     transposed = sparse.csr_array((values, (columns, codes)), shape=(len(own), strand.levels))
     starts, codes = (x.astype(np.uint32) for x in (transposed.indptr, transposed.indices))
-    return Lookup(own, transposed.T, transposed, (starts, codes, transposed.data))
+    return Lookup(
+        own,
+        transposed.T,
+        transposed,
+        (int(strand.levels), own.astype(np.uint32), starts, codes, transposed.data),
+    )
