@@ -86,7 +86,8 @@ class Dense(Design):
 
     def extent(self) -> Array:
         stride = self.rows // EXTENT_ROWS + 1
-        extent = np.abs(self.values[::stride]).max(axis=0, initial=0)
+        glance = self.values[::stride]
+        extent = np.maximum(glance.max(axis=0, initial=0), -glance.min(axis=0, initial=0))
         for j in np.flatnonzero(extent == 0) if stride > 1 else ():
             extent[j] = np.abs(self.values[:, j]).max()
         return extent

@@ -29,6 +29,21 @@ class ActiveSet:
         self._ridge = np.zeros(width)
         self._last: Array | None = None  # the factor is that of its support, if there is one
 
+    def inherit(self, other: "ActiveSet", places: Array) -> None:
+        """Take over the factor of one on the same information, if its coordinates are all here.
+
+        `places` has this one's coordinate for each of the other's, or -1.
+        """
+        k = other._size
+        order = places[other._order[:k]]
+        if other._last is None or other._base is not other.gram or other._count:
+            return
+        if -1 in order or other._ridge.any():
+            return
+        self._factor[:k, :k], self._order[:k], self._size = other._factor[:k, :k], order, k
+        self._last = np.zeros(len(self.gram))
+        self._last[order] = other._last[other._order[:k]]
+
     def _matrix(self, ridge: Array) -> tuple[Array, Array, Array, Array]:
         signs = (-1.0) ** np.arange(self._count)
         return self._base, self._updates[: self._count], signs, ridge

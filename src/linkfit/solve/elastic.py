@@ -14,7 +14,7 @@ from linkfit.solve.problem import ROW_EFFORT
 from linkfit.solve.products import Products
 
 # A step is taken to leave at least this share of the error, since the curvature is not fresh.
-LEAST_RATE = 0.35
+LEAST_RATE = 0.3
 # X'WX is formed for up to so many coefficients (128 MB). Under a ridge penalty, which changes its
 # factor at each alpha, it pays only for few coefficients, or few for each row.
 MOST_IN_GRAM, FEW, PER_ROW = 4000, 500, 2

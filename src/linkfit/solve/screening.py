@@ -15,6 +15,7 @@ from linkfit.solve.newton import Point
 from linkfit.solve.problem import Parameters, Problem
 
 STRETCH = 8  # alphas that share a working set, and the sweep that checks them
+REACH = 0.6  # their last over their first, at least: further on, too little can be foreseen
 # A working set takes the coefficients whose gradient is foreseen to reach this share of its
 # threshold, but at most this many more than it has active ones.
 NEAR, NEWCOMERS = 0.95, 100
@@ -40,7 +41,8 @@ class Screening:
     allowed: Array  # marks the parameters that may leave zero
     point: Point
     most: float  # it stops short where a working set would be larger than this
-    _known: tuple[Array, Array] | None = dataclasses.field(default=None, init=False)
+    # The last working set with its curvature, if that is the same at every point.
+    _known: tuple[Array, ActiveSet] | None = dataclasses.field(default=None, init=False)
 
     def follow(self, alphas: Array) -> Iterator[Array]:
         """The optimum at each alpha."""
@@ -49,6 +51,7 @@ class Screening:
         done, missed = 0, np.zeros(len(pressure), bool)
         while done < len(alphas):
             stretch = alphas[done : done + STRETCH]
+            stretch = stretch[stretch >= REACH * stretch[0]]
             working = self._working_set(_foreseen(seen, stretch[-1]), missed)
             if np.count_nonzero(working) > self.most:
                 return
@@ -82,11 +85,11 @@ class Screening:
         if self._known is None or not ElasticNet(problem, penalty).explicit:
             homotopy = Homotopy.at(problem, penalty, self.precision, start.beta)
         else:
-            curvature = ActiveSet(_extended(problem, working, *self._known))
+            curvature = _extended(problem, working, *self._known)
             homotopy = Homotopy(problem, penalty, self.precision, start, curvature)
         likelihood, first = problem.likelihood, homotopy.curvature
         if likelihood.flat and likelihood.predictors == 1 and isinstance(first, ActiveSet):
-            self._known = working, first.gram
+            self._known = working, first
         betas = np.zeros((len(alphas), len(working)))
         betas[:, working] = list(homotopy.follow(alphas))
         return list(betas)
@@ -109,11 +112,11 @@ def _largest(scores: Array, most: int | np.integer) -> Array:
     return marked
 
 
-def _extended(problem: Problem, working: Array, before: Array, gram: Array) -> Array:
+def _extended(problem: Problem, working: Array, before: Array, known: ActiveSet) -> ActiveSet:
     """Information that cannot change, for a working set, from that of the one before."""
     likelihood, new = problem.likelihood, np.flatnonzero(~before[working])
     old = np.maximum(np.cumsum(before) - 1, 0)[working]
-    out = gram[old].take(old, axis=1)
+    out = known.gram[old].take(old, axis=1)
     if len(new):
         second = likelihood.derivatives(np.ones(1), [np.ones(1)]).information()
         weight, (columns,) = np.ravel(second[0, 0])[0], problem.parameters.columns
@@ -122,4 +125,6 @@ def _extended(problem: Problem, working: Array, before: Array, gram: Array) -> A
         )
         out[new] = added = added[:, columns[0] :]  # without the constant, if the model has none
         out[:, new] = added.T
-    return out
+    extended = ActiveSet(out)
+    extended.inherit(known, np.where(working, np.cumsum(working) - 1, -1)[before])
+    return extended
