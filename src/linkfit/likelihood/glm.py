@@ -19,7 +19,7 @@ from linkfit.likelihood.discrete import (
     QuasiBinomial,
     QuasiPoisson,
 )
-from linkfit.likelihood.family import Family, Total
+from linkfit.likelihood.family import Family, Support, Total
 from linkfit.likelihood.links import LINKS, Link
 from linkfit.likelihood.tweedie import Tweedie
 
@@ -53,7 +53,7 @@ class Glm(Likelihood):
         ends = np.array([-math.inf, math.inf]) if ends[0] == ends[1] else ends
         vars(self).update(
             name=family.name,
-            support=family.support,
+            support=Support(*family.support),
             dispersion=family.dispersion,
             canonical=link == LINKS.get(family.canonical_link or ""),
             convex=any(link == LINKS[name] for name in family.convex_links),
