@@ -9,6 +9,7 @@ from linkfit.design.base import EXTENT_ROWS, Design, Effort
 
 # Weighted copies are made in tiles of about this many values, which stay in the L2 cache.
 TILE_CELLS = 1 << 16
+WIDE_EXTENT_ROWS = 32
 
 
 def tiles(rows: int, columns: int) -> list[slice]:
@@ -65,10 +66,11 @@ class Dense(Design):
     def gram(self, w: Array) -> Array:
         signed = self.rows and w.min() < 0
         factor = (w if signed else np.sqrt(w))[:, None]
-        total = 0
+        total = None
         for tile in tiles(self.rows, self.width):
             scaled = self.values[tile] * factor[tile]
-            total = total + scaled.T @ (self.values[tile] if signed else scaled)  # A'A is syrk
+            product = scaled.T @ (self.values[tile] if signed else scaled)  # A'A is syrk
+            total = product if total is None else total + product
         return np.asarray(total)
 
     def quadratic(self, inner: Array) -> Array:
@@ -85,10 +87,12 @@ class Dense(Design):
         return self.values
 
     def extent(self) -> Array:
+        wide = self.width > max(self.rows / 2, EXTENT_ROWS / 2)
+        # Rows from all over a wide matrix would take as long to read as the whole.
         stride = self.rows // EXTENT_ROWS + 1
-        glance = self.values[::stride]
-        extent = np.maximum(glance.max(axis=0, initial=0), -glance.min(axis=0, initial=0))
-        for j in np.flatnonzero(extent == 0) if stride > 1 else ():
+        glance = self.values[:WIDE_EXTENT_ROWS] if wide else self.values[::stride]
+        extent = np.abs(glance).max(axis=0, initial=0)
+        for j in np.flatnonzero(extent == 0) if len(glance) < self.rows else ():
             extent[j] = np.abs(self.values[:, j]).max()
         return extent
 

@@ -76,7 +76,7 @@ class ActiveSet:
 
         self._fold()
         active = active[self._base.diagonal()[active] + self._ridge[active] > 0]
-        block = self._base[active].take(active, axis=1)
+        block = coordinates.gathered(self._base, active)
         k = self._size = len(active)
         block[np.diag_indices(k)] += self._ridge[active]
         factor = upper_factor(block)

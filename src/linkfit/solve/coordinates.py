@@ -7,6 +7,8 @@ The quadratic's matrix is `base + sum(sign * outer(u, u)) + diag(ridge)`. `facto
 upper Cholesky factor on the k coordinates `order[:k]`.
 """
 
+from typing import Any
+
 import numpy as np
 
 from linkfit.data.table import Array
@@ -37,13 +39,25 @@ def _add(scale: float, x: Array, out: Array) -> None:
 
 
 @kernel
+def _add_four(scales: Any, rows: Any, out: Array) -> None:
+    """Four rows at a time keep memory busy, and store a quarter as often."""
+    (a, b, c, d), (p, q, r, s) = scales, rows
+    for i in range(len(out)):
+        out[i] += a * p[i] + b * q[i] + c * r[i] + d * s[i]
+
+
+@kernel
 def add_product(matrix: Matrix, x: Array, out: Array) -> None:
     """out += matrix x, reading only the rows where x is not zero."""
     base, updates, signs, ridge = matrix
-    for j in range(len(x)):
-        if x[j] != 0:
-            _add(x[j], base[j], out)
-            out[j] += ridge[j] * x[j]
+    used = np.flatnonzero(x)
+    for j in used[: len(used) % 4]:
+        _add(x[j], base[j], out)
+    for i in range(len(used) % 4, len(used), 4):
+        a, b, c, d = used[i], used[i + 1], used[i + 2], used[i + 3]
+        _add_four((x[a], x[b], x[c], x[d]), (base[a], base[b], base[c], base[d]), out)
+    for j in used:
+        out[j] += ridge[j] * x[j]
     for m in range(len(signs)):
         _add(signs[m] * _dot(updates[m], x), updates[m], out)
 
@@ -62,17 +76,36 @@ def _row(matrix: Matrix, j: int) -> Array:
 def _forward(factor: Array, x: Array) -> None:
     """x = inverse(factor') x."""
     k = len(x)
-    for i in range(k):
-        x[i] /= factor[i, i]
-        _add(-x[i], factor[i, i + 1 : k], x[i + 1 :])
+    for first in range(0, k, 4):
+        end = min(first + 4, k)
+        for i in range(first, end):
+            x[i] /= factor[i, i]
+            for m in range(i + 1, end):
+                x[m] -= x[i] * factor[i, m]
+        if end < k:
+            a, b, c, d = first, first + 1, first + 2, first + 3
+            rows = factor[a, end:k], factor[b, end:k], factor[c, end:k], factor[d, end:k]
+            _add_four((-x[a], -x[b], -x[c], -x[d]), rows, x[end:])
 
 
 @kernel
 def _backward(factor: Array, x: Array) -> None:
     """x = inverse(factor) x."""
     k = len(x)
-    for i in range(k - 1, -1, -1):
-        x[i] = (x[i] - _dot(factor[i, i + 1 : k], x[i + 1 :])) / factor[i, i]
+    for first in range((k - 1) // 4 * 4, -1, -4):
+        end = min(first + 4, k)
+        if end < k:
+            a, b, c, d = first, first + 1, first + 2, first + 3
+            p, q, r, s = factor[a, end:k], factor[b, end:k], factor[c, end:k], factor[d, end:k]
+            known, e, f, g, h = x[end:], x[a], x[b], x[c], x[d]
+            for i in range(len(known)):
+                u = known[i]
+                e, f, g, h = e - p[i] * u, f - q[i] * u, g - r[i] * u, h - s[i] * u
+            x[a], x[b], x[c], x[d] = e, f, g, h
+        for i in range(end - 1, first - 1, -1):
+            for m in range(i + 1, end):
+                x[i] -= x[m] * factor[i, m]
+            x[i] /= factor[i, i]
 
 
 @kernel
@@ -98,7 +131,7 @@ def _remove(factor: Array, order: Array, k: int, gone: int, z: Array) -> None:
     spare, last = factor[gone, gone + 1 : k].copy(), z[gone]
     for i in range(gone, k - 1):
         lower, upper, rest = factor[i + 1, i + 1 : k], factor[i, i : k - 1], spare[i - gone :]
-        length = np.hypot(lower[0], rest[0])
+        length = np.sqrt(lower[0] ** 2 + rest[0] ** 2)
         c, s = lower[0] / length, rest[0] / length
         for m in range(len(lower)):
             upper[m], rest[m] = c * lower[m] + s * rest[m], c * rest[m] - s * lower[m]
@@ -112,7 +145,7 @@ def exchange(factor: Array, plus: Array, minus: Array) -> bool:
     k = len(plus)
     for i in range(k):
         row, p, q = factor[i, i:k], plus[i:], minus[i:]
-        grown = np.hypot(row[0], p[0])
+        grown = np.sqrt(row[0] ** 2 + p[0] ** 2)
         c, s, t = row[0] / grown, p[0] / grown, q[0] / grown
         if not 1 - t * t > LEAST_PIVOT:
             return False
@@ -150,18 +183,48 @@ def _solve_face(factor: Array, order: Array, k: int, l1: Array, x: Array, slope:
 
 
 @kernel
+def _follow_face(
+    matrix: Matrix, face: Array, l1: Array, x: Array, move: Array, slope: Array
+) -> None:
+    """Update the slope after a move to a face's minimum, where it is known on the face itself."""
+    base, updates, signs, ridge = matrix
+    if 2 * len(face) < len(x):
+        add_product(matrix, move, slope)
+        return
+    off = np.ones(len(x), np.bool_)
+    off[face] = False
+    for m in range(len(signs)):
+        _add(signs[m] * _dot(updates[m], move), updates[m], slope)
+    for j in range(len(x)):
+        if off[j]:
+            slope[j] += _dot(base[j], move) + ridge[j] * move[j]
+        else:
+            slope[j] = -l1[j] * np.sign(x[j])
+
+
+@kernel
+def gathered(matrix: Array, places: Array) -> Array:
+    """These rows and columns of a square matrix."""
+    out = np.empty((len(places), len(places)))
+    for i in range(len(places)):
+        row = matrix[places[i]]
+        for j in range(len(places)):
+            out[i, j] = row[places[j]]
+    return out
+
+
+@kernel
 def _sweep(
     matrix: Matrix, factor: Array, order: Array, k: int, l1: Array, x: Array, slope: Array
 ) -> int:
     """Coordinate descent over those at zero, steepest first. Each that moves joins the factor."""
     excess = np.abs(slope) - l1 * (1 + TIE)
-    for i in range(k):
-        excess[order[i]] = 0
-    while k < len(factor):
-        j = np.argmax(excess / (l1 + np.abs(slope) + 1e-300))
-        if not excess[j] > 0:
-            break
-        excess[j] = 0
+    excess[order[:k]] = 0
+    waiting = np.flatnonzero(excess > 0)
+    while len(waiting):
+        best = np.argmin(l1[waiting] / (np.abs(slope[waiting]) + 1e-300))
+        j, waiting[best] = waiting[best], waiting[-1]
+        waiting = waiting[:-1]
         if abs(slope[j]) > l1[j] * (1 + TIE) and matrix[0][j, j] > 0:
             row = _row(matrix, j)
             x[j] = (l1[j] * np.sign(slope[j]) - slope[j]) / row[j]
@@ -179,7 +242,7 @@ def minimise(
     for _ in range(MAX_SWEEPS):
         before = x.copy()
         k = _solve_face(factor, order, k, l1, x, slope)
-        add_product(matrix, x - before, slope)
+        _follow_face(matrix, order[:k], l1, x, x - before, slope)
         solved, k = k, _sweep(matrix, factor, order, k, l1, x, slope)
         if k == solved:
             break

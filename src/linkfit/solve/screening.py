@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -14,11 +15,12 @@ from linkfit.solve.homotopy import Homotopy, Precision, points
 from linkfit.solve.newton import Point
 from linkfit.solve.problem import Parameters, Problem
 
-STRETCH = 8  # alphas that share a working set, and the sweep that checks them
+STRETCH = 12  # alphas that share a working set, and the sweep that checks them
 REACH = 0.6  # their last over their first, at least: further on, too little can be foreseen
 # A working set takes the coefficients whose gradient is foreseen to reach this share of its
 # threshold, but at most this many more than it has active ones.
-NEAR, NEWCOMERS = 0.95, 100
+NEAR, NEWCOMERS = 0.935, 250
+PERSISTENCE = 0.8  # of a gradient's trend: coefficients that enter take up the rest
 SLACK = 1e-7  # a gradient may pass its threshold by this share, which moves nothing visibly
 
 
@@ -71,8 +73,12 @@ class Screening:
 
     def _pressure(self, point: Point) -> Array:
         """The alpha below which each coefficient would leave zero, all else being equal."""
+        return np.abs(point.gradient) * self._per_threshold
+
+    @cached_property
+    def _per_threshold(self) -> Array:
         l1 = self.penalty.l1
-        return np.abs(point.gradient) / np.where(self.allowed & (l1 > 0), l1, np.inf)
+        return 1 / np.where(self.allowed & (l1 > 0), l1, np.inf)
 
     def _working_set(self, foreseen: Array, missed: Array) -> Array:
         active = self.allowed & ((self.point.beta != 0) | (self.penalty.l1 == 0))
@@ -96,12 +102,12 @@ class Screening:
 
 
 def _foreseen(seen: list[tuple[float, Array]], alpha: float) -> Array:
-    """Each pressure at a smaller alpha, over that alpha: the path is nearly linear."""
+    """Each pressure at a smaller alpha, over that alpha, from its trend in the logarithm."""
     (earlier, before), (latest, pressure) = seen[max(len(seen) - 4, 0)], seen[-1]
-    if earlier > latest > alpha:
-        ahead = min((latest - alpha) / (earlier - latest), 3)
-        return np.maximum(pressure + (pressure - before) * ahead, pressure * alpha / latest) / alpha
-    return pressure / alpha
+    if not earlier > latest > alpha:
+        return pressure / alpha
+    ahead = PERSISTENCE * min(np.log(latest / alpha) / np.log(earlier / latest), 4)
+    return pressure / latest + ahead * np.maximum(pressure / latest - before / earlier, 0)
 
 
 def _largest(scores: Array, most: int | np.integer) -> Array:
@@ -114,9 +120,11 @@ def _largest(scores: Array, most: int | np.integer) -> Array:
 
 def _extended(problem: Problem, working: Array, before: Array, known: ActiveSet) -> ActiveSet:
     """Information that cannot change, for a working set, from that of the one before."""
+    from linkfit.solve.coordinates import gathered
+
     likelihood, new = problem.likelihood, np.flatnonzero(~before[working])
     old = np.maximum(np.cumsum(before) - 1, 0)[working]
-    out = known.gram[old].take(old, axis=1)
+    out = gathered(known.gram, old)
     if len(new):
         second = likelihood.derivatives(np.ones(1), [np.ones(1)]).information()
         weight, (columns,) = np.ravel(second[0, 0])[0], problem.parameters.columns
