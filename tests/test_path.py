@@ -95,7 +95,7 @@ def test_without_a_gram_matrix(monkeypatch, l1_ratio):
 
 @pytest.mark.parametrize("layout", [np.asfortranarray, np.ascontiguousarray, sparse.csr_array])
 def test_large_data_is_within_its_tolerance(monkeypatch, layout):
-    X, y = simulate(4, 3000, 40, "poisson")
+    X, y = simulate(4, 8200, 40, "poisson")
     exact = lf.path_xy(X, y, "poisson", alphas=40)
     for module, name in (net, "LARGE_CELLS"), (homotopy, "CACHE_BYTES"), (encode, "DENSE_CELLS"):
         monkeypatch.setattr(module, name, 0)

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from linkfit.data.table import Array, Selection
+from linkfit.data.threads import sum_blocks
 from linkfit.design.base import EXTENT_ROWS, Design, Effort
 
 # Weighted copies are made in tiles of about this many values, which stay in the L2 cache.
@@ -97,7 +98,16 @@ class Dense(Design):
         return extent
 
     def columns(self, wanted: Array) -> Design:
-        return Dense(self.values[:, wanted])
+        if self.rows < TILE_CELLS // 8 or not self.values.flags.f_contiguous:
+            return Dense(self.values[:, wanted])
+        out = np.empty((self.rows, len(wanted)), order="F")
+
+        def copy(block: slice) -> None:
+            for j in range(block.start, block.stop):
+                out[:, j] = self.values[:, wanted[j]]
+
+        sum_blocks(copy, len(wanted), 4)  # long columns, which threads can share
+        return Dense(out)
 
     def dot_each(self, b: Array) -> Array:
         return b * self.values.T if self.width == 1 else _thin_product(b, self.values.T)
