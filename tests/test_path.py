@@ -317,3 +317,13 @@ def test_streamed_data_gives_the_same_path(births):
     streamed = lf.path(BIRTHS, polars.from_pandas(data).lazy(), **call)
     np.testing.assert_allclose(streamed.coef, births.coef, atol=1e-6)
     np.testing.assert_allclose(streamed.cv, lf.path(BIRTHS, data, **call).cv, rtol=1e-6)
+
+
+@pytest.mark.parametrize("link", ["identity", "log"])
+def test_folds_under_a_link_with_a_boundary(link):
+    X, y = simulate(12, 80, 4, "binomial")
+    path = lf.path_xy(X, y, "binomial", link=link, alphas=3, folds=2)
+    with pytest.warns(lf.LinkfitWarning, match="boundary"):
+        fit = lf.glm_xy(X, y, "binomial", link=link)
+    assert path.at(1e-9).deviance == pytest.approx(fit.deviance, rel=1e-6)
+    assert np.isfinite(path.cv["mean"][path.alpha_min])

@@ -16,7 +16,7 @@ from linkfit.design.rows import Observations, Rows
 from linkfit.errors import ConvergenceError
 from linkfit.likelihood.base import Likelihood
 from linkfit.solve.active import ActiveSet
-from linkfit.solve.boundary import barriers, on_boundary
+from linkfit.solve.boundary import BARRIERS, barriers, on_boundary
 from linkfit.solve.elastic import Curvature, Decrement, ElasticNet, Penalty, Proximal
 from linkfit.solve.newton import Descent, Order, Point, descend
 from linkfit.solve.problem import Problem
@@ -27,6 +27,8 @@ CACHE_BYTES = 24 << 20
 LONG_ROW = 128  # bytes, which take longer to read than a likelihood's arithmetic on them
 # A fit that is nearly exact is judged against this share of the null deviance, not its own.
 LEAST_DEVIANCE = 1e-6
+# Rounding can defeat a barrier fainter than this, whose predecessor is then near enough.
+FAINT_BARRIER = 5e-9
 
 
 @dataclass(frozen=True)
@@ -143,10 +145,12 @@ class Homotopy:
     def _on_boundary(self, objective: ElasticNet) -> Array:
         """Follow the central path of a barrier, to an optimum where some mean is at its limit."""
         beta = self.point.beta
-        for problem in barriers(self.problem, beta):
+        for share, problem in zip(BARRIERS, barriers(self.problem, beta), strict=True):
             stage = ElasticNet(problem, objective.penalty)
             start = stage.at(beta, Order.CURVATURE)
             descent = descend(stage, start, None, self.precision.pace(start.loss))
+            if not descent.converged and share < FAINT_BARRIER:
+                break
             beta = _verified(descent, self.problem).point.beta
         return beta
 
