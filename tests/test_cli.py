@@ -296,7 +296,7 @@ def test_a_small_fit_imports_nothing_slow():
 
 def test_every_public_name_is_there_whatever_was_imported_first():
     script = (
-        "import sys, linkfit.cli; assert 'numpy' not in sys.modules; import linkfit.shrinkage; "
+        "import sys, linkfit.cli; assert 'numpy' not in sys.modules; import linkfit.api.penalised; "
         "assert all(callable(getattr(linkfit, name)) for name in linkfit.__all__)"
     )
     assert subprocess.run([sys.executable, "-c", script], timeout=60).returncode == 0

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import linkfit as lf
-from linkfit.calls import Request
+from linkfit.api.calls import Request
 from linkfit.design.encode import encode
 from linkfit.formula.parse import parse
 

@@ -13,13 +13,13 @@ from numpy.testing import assert_allclose
 from scipy import optimize, special, stats
 
 import linkfit as lf
+from linkfit.api.several import MODELS
 from linkfit.cli import main
 from linkfit.likelihood.beta import Beta
 from linkfit.likelihood.categorical import Multinomial, Ordinal
 from linkfit.likelihood.links import LINKS
 from linkfit.likelihood.stirling import remainder, remainder_bend
 from linkfit.likelihood.zeros import Hurdle, ZeroInflated
-from linkfit.several import MODELS
 
 NB = "negative_binomial"
 PROBABILITY_LINKS = "logit", "probit", "cloglog", "loglog", "cauchit"

@@ -40,12 +40,11 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Origin:
-    """The call that made a fit: `function(formula, source, **keywords)`."""
+    """The call that made a fit. `again(formula, data, **changes)` repeats it with changes."""
 
-    function: Callable[..., "Fit"]
+    again: Callable[..., "Fit"]
     formula: Formula
     source: Source
-    keywords: Mapping[str, Any]  # arrays appear as the names of their columns in `source`
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -360,10 +359,7 @@ class Fit:
             origin.source.verify()
         data = keywords.pop("data", origin.source.afresh())
         changed = origin.formula if formula is None else parse(formula, previous=origin.formula)
-        from linkfit.api import updated_call  # the entry points import this module
-
-        function, keywords = updated_call(origin, keywords)
-        return function(changed, data, **keywords)
+        return origin.again(changed, data, **keywords)
 
 
 def anova(*fits: Fit) -> pd.DataFrame:

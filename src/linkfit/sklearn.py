@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import pandas as pd
 
-from linkfit.api import glm_xy
+from linkfit.api.glm import glm_xy
+from linkfit.api.penalised import path_xy
 from linkfit.data.columns import as_column, library
 from linkfit.data.table import Array, Labels
 from linkfit.errors import ConvergenceError, InputError, LinkfitWarning, optional, warn
 from linkfit.fit import Fit
 from linkfit.likelihood.glm import glm_likelihood
-from linkfit.shrinkage import path_xy
 
 if not TYPE_CHECKING:
     optional("sklearn", "sklearn")

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import linkfit
-from linkfit import several
+from linkfit.api import several
 from linkfit.cli.arguments import FILE, given
 from linkfit.data.files import File
 from linkfit.data.filesets import files_at

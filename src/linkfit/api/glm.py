@@ -1,19 +1,17 @@
 """The front door for generalized linear models."""
 
-import inspect
-from collections.abc import Callable, Mapping
 from typing import Any
 
-from linkfit.calls import Request, matrix_call, refuse_unknown
+from linkfit.api.calls import Request, matrix_call, refuse_unknown
+from linkfit.api.several import MODELS
 from linkfit.errors import choose
-from linkfit.estimation import estimate, response_kind
-from linkfit.fit import Fit, Origin
-from linkfit.formula.parse import Formula, parse
+from linkfit.estimation.steps import estimate, response_kind
+from linkfit.fit import Fit
+from linkfit.formula.parse import Formula
 from linkfit.likelihood.family import Family
 from linkfit.likelihood.glm import FAMILIES, glm_likelihood
 from linkfit.likelihood.links import Link
 from linkfit.model.binding import refuse_too_wide
-from linkfit.several import COUNT_FAMILIES, MODELS, PARTS
 
 
 def glm(
@@ -81,12 +79,12 @@ def glm(
     bound = request.bind(response_kind(likelihood))
     refuse_too_wide(bound.structure)
     if request.formula.absorbed:
-        from linkfit.absorption import estimate_absorbed
+        from linkfit.estimation.absorbed import estimate_absorbed
 
         result = estimate_absorbed(bound, request.formula, likelihood, request.keywords)
     else:
         result = estimate(bound, likelihood, request.keywords)
-    return Fit(result, Origin(glm, request.formula, request.source, request.keywords))
+    return Fit(result, request.origin(glm))
 
 
 def glm_xy(
@@ -98,27 +96,3 @@ def glm_xy(
     text and categorical columns are factors.
     """
     return glm(*matrix_call(X, y, intercept, keywords), family, **keywords)
-
-
-def updated_call(
-    origin: Origin, changes: Mapping[str, Any]
-) -> tuple[Callable[..., Fit], dict[str, Any]]:
-    """The entry point and keywords of an update.
-
-    A new family does not inherit the old one's link or shape, nor a part that it does not have.
-    """
-    function, old, new = origin.function, dict(origin.keywords), dict(changes)
-    for part in set(PARTS) & set(old) & set(new):
-        if isinstance(new[part], str):
-            new[part] = parse(new[part], previous=old[part])
-    if "family" not in new or new["family"] == old.get("family"):
-        return function, old | new
-    family = new["family"]
-    if isinstance(family, str) and family in MODELS:
-        function, implied = MODELS[new.pop("family")]
-        new |= implied
-    elif not ("zero" in old and family in COUNT_FAMILIES):
-        function = glm
-    parts = [part for part in PARTS if part not in inspect.signature(function).parameters]
-    dropped = "family", "link", "theta", "power", *parts
-    return function, {key: value for key, value in old.items() if key not in dropped} | new

@@ -5,10 +5,10 @@ import itertools
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from linkfit.calls import Request
+from linkfit.api.calls import Request
 from linkfit.errors import InputError, choose, listing, unknown, warn
-from linkfit.estimation import Bound, estimate
-from linkfit.fit import Fit, Origin
+from linkfit.estimation.steps import Bound, estimate
+from linkfit.fit import Fit
 from linkfit.formula.parse import Formula
 from linkfit.formula.tree import Name
 from linkfit.likelihood.base import Likelihood
@@ -231,4 +231,4 @@ def _fit(
     bound = bound.with_structure(predictors=tuple(predictors))
     refuse_too_wide(bound.structure)
     result = estimate(bound, likelihood, request.keywords)
-    return Fit(result, Origin(function, request.formula, request.source, request.keywords))
+    return Fit(result, request.origin(function))

@@ -8,9 +8,9 @@ import pandas as pd
 
 from linkfit.data.table import Array
 from linkfit.errors import InputError
+from linkfit.estimation.penalised import Penalised, checked_alphas
 from linkfit.fit import Fit
 from linkfit.inference.validation import Folds, mean_and_error
-from linkfit.penalised import Penalised, checked_alphas
 from linkfit.present.paths import path_summary
 from linkfit.present.sheet import Sheet
 

@@ -11,7 +11,7 @@ from linkfit.data.faults import Inspection
 from linkfit.data.parts import InMemory
 from linkfit.data.table import Array
 from linkfit.errors import InputError, choose, plural
-from linkfit.estimation import Bound, conclude
+from linkfit.estimation.steps import Bound, conclude
 from linkfit.formula.bind import Binder
 from linkfit.formula.levels import in_order
 from linkfit.formula.parse import Formula

@@ -1,6 +1,7 @@
 """What the entry points share: reading a call's formula, data and keywords."""
 
 import dataclasses
+import functools
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -10,7 +11,8 @@ import pandas as pd
 from linkfit.data.opening import open_matrix, open_source
 from linkfit.data.source import Source
 from linkfit.errors import InputError, unknown
-from linkfit.estimation import Bound, bind_data
+from linkfit.estimation.steps import Bound, bind_data
+from linkfit.fit import Fit, Origin
 from linkfit.formula.parse import Formula, parse
 from linkfit.formula.tree import Name
 from linkfit.model.binding import ResponseKind
@@ -47,11 +49,24 @@ class Request:
     def response_columns(self) -> list[str]:
         return Formula(self.formula.response, ()).columns
 
+    def origin(self, function: Callable[..., Fit]) -> Origin:
+        """What a fit that `function` makes of this call needs for an update."""
+        return Origin(functools.partial(_again, function, self.keywords), self.formula, self.source)
+
     def bind(self, kind: ResponseKind, *others: Formula) -> Bound:
         """The formula, and those of further predictors, bound to the data."""
         missing = self.keywords.get("missing", "drop")
         bound = bind_data((self.formula, *others), self.source, self.roles, kind, missing)
         return bound.with_structure(positional=self.formula.positional)
+
+
+def _again(
+    function: Callable[..., Fit], old: Mapping[str, Any], formula: Formula, data: Any, **new: Any
+) -> Fit:
+    from linkfit.api.updating import updated_call  # it knows every entry point, and they this
+
+    function, keywords = updated_call(function, old, new)
+    return function(formula, data, **keywords)
 
 
 def matrix_call(

@@ -5,11 +5,13 @@ from collections.abc import Mapping
 from numbers import Integral
 from typing import Any
 
-from linkfit.calls import Request, matrix_call, refuse_unknown
+from linkfit.api.calls import Request, matrix_call, refuse_unknown
+from linkfit.api.several import bind_multinomial
 from linkfit.data.opening import open_matrix, open_source
 from linkfit.data.source import Array2D
 from linkfit.errors import InputError, choose
-from linkfit.estimation import Bound, response_kind
+from linkfit.estimation.penalised import penalise
+from linkfit.estimation.steps import Bound, response_kind
 from linkfit.formula.parse import Formula
 from linkfit.formula.terms import MatrixLayout
 from linkfit.inference.validation import choose_folds
@@ -19,9 +21,7 @@ from linkfit.likelihood.glm import FAMILIES, glm_likelihood
 from linkfit.likelihood.links import Link
 from linkfit.model.binding import refuse_ambiguous
 from linkfit.model.roles import column_for
-from linkfit.path import Path
-from linkfit.penalised import penalise
-from linkfit.several import bind_multinomial
+from linkfit.paths import Path
 
 FOLDS = 5  # for groups, if no number is given
 

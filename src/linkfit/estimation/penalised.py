@@ -12,7 +12,7 @@ from linkfit.data.progress import Progress
 from linkfit.data.source import Source
 from linkfit.data.table import Array
 from linkfit.errors import InputError, listing, unknown, warn
-from linkfit.estimation import Bound
+from linkfit.estimation.steps import Bound
 from linkfit.formula.terms import Layout
 from linkfit.inference.validation import Folds, fold_loss
 from linkfit.likelihood.base import Likelihood

@@ -1,0 +1,1 @@
+"""The entry points, which read a call and hand it to estimation."""

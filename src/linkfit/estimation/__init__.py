@@ -1,0 +1,1 @@
+"""The steps from bound data to a result."""
