@@ -65,7 +65,11 @@ def contests():
             count_model.ZeroInflatedNegativeBinomialP,
         ),
         # Its hurdle has all the terms, and a censored Poisson for a logit, so the gap is not zero.
-        "hurdle_poisson": ("events", hurdle, lambda y, X, _: truncated_model.HurdleCountModel(y, X)),
+        "hurdle_poisson": (
+            "events",
+            hurdle,
+            lambda y, X, _: truncated_model.HurdleCountModel(y, X),
+        ),
         "hurdle_negative_binomial": (
             "visits",
             hurdle,

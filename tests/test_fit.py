@@ -142,6 +142,13 @@ def test_refusals(formula, keywords, words):
         lf.glm(formula, data, **keywords)
 
 
+def test_products_that_would_fill_memory_are_refused():
+    data = {f"x{j}": np.arange(300_000.0) for j in range(13)}
+    terms = "+".join(list(data)[1:])
+    with pytest.raises(lf.InputError, match="such as x1:x2, make 3784 new columns"):
+        lf.glm(f"x0 ~ ({terms})**8", data)
+
+
 def large_deviance(_=None):
     return lf.glm("y ~ .", large(200_000), "poisson").deviance
 

@@ -13,7 +13,7 @@ SAMPLE_ROWS = 2000
 
 
 def quantiles(parts: Parts[tuple[Array, Array | None]], shares: Sequence[float]) -> Array:
-    """R's default (type 7) quantiles of values, each repeated as often as its frequency says."""
+    """R's default (type 7) quantiles, at rising shares, of values with their frequencies."""
 
     def survey(part: tuple[Array, Array | None]) -> tuple[float, list[Array]]:
         x, frequency = part
@@ -26,32 +26,35 @@ def quantiles(parts: Parts[tuple[Array, Array | None]], shares: Sequence[float])
     centres = np.asarray(shares, float) * len(sample)
     margin = 3 * np.sqrt(len(sample))
     while True:
-        ends = np.clip([centres - margin, centres + margin], 0, len(sample) - 1)
-        found = _within(parts, sample[ends.astype(int)].T, ranks, count)
+        lows, highs = np.clip([centres - margin, centres + margin], 0, len(sample) - 1).astype(int)
+        # Brackets that overlap are tallied as one.
+        firsts = np.flatnonzero(np.append(True, lows[1:] > highs[:-1]))
+        brackets = sample[[lows[firsts], np.maximum.reduceat(highs, firsts)]].T
+        found = _within(parts, brackets, np.split(ranks, firsts[1:]), count)
         if found is not None:
             return found
         margin *= 4
 
 
 def _within(
-    parts: Parts[tuple[Array, Array | None]], brackets: Array, ranks: Array, count: float
+    parts: Parts[tuple[Array, Array | None]], brackets: Array, ranks: list[Array], count: float
 ) -> Array | None:
-    """The values at fractional ranks, or None if a bracket misses its rank."""
+    """The values at each bracket's fractional ranks, or None if a bracket misses one."""
 
     def tally(part: tuple[Array, Array | None]) -> tuple[tuple[float, list[Array]], ...]:
         return tuple(_tally(*part, low, high) for low, high in brackets)
 
     found = []
-    for rank, (below, tallies) in zip(ranks, parts.sum(tally), strict=True):
+    for own, (below, tallies) in zip(ranks, parts.sum(tally), strict=True):
         values, counts = np.concatenate(tallies, axis=1)
-        order = np.argsort(values)
-        wanted = np.minimum([np.floor(rank), np.floor(rank) + 1], count - 1)
+        order = np.argsort(values, kind="stable")
+        wanted = np.minimum([np.floor(own), np.floor(own) + 1], count - 1)
         at = np.searchsorted(below + np.cumsum(counts[order]), wanted, side="right")
-        if wanted[0] < below or at[1] == len(values):
+        if wanted.min() < below or at.max() == len(values):
             return None
         low, high = values[order[at]]
-        found.append(low + (rank - wanted[0]) * (high - low))
-    return np.array(found)
+        found.append(low + (own - wanted[0]) * (high - low))
+    return np.concatenate(found)
 
 
 def _tally(x: Array, frequency: Array | None, low: float, high: float) -> tuple[float, list[Array]]:

@@ -1,16 +1,20 @@
 """Chooses how a layout's columns on a table are stored."""
 
+import math
+
 import numpy as np
 
 from linkfit.data.table import Table
 from linkfit.design.base import Design, Joined
 from linkfit.design.matrix import Dense, LargeDense, Sparse
 from linkfit.design.strands import Coder, strands, written_out
-from linkfit.formula.terms import Layout
+from linkfit.errors import InputError
+from linkfit.formula.terms import Layout, Term
 from linkfit.formula.variables import Factor
 
 # Up to this many cells (8 MB) the matrix is written out, which is over before Numba has loaded.
 DENSE_CELLS = 1 << 20
+MAX_PRODUCT_CELLS = 10**9  # products of numeric columns are stored, and these many take 8 GB
 
 
 def encode(layout: Layout, table: Table, coder: Coder = Factor.codes) -> Design:
@@ -21,12 +25,29 @@ def encode(layout: Layout, table: Table, coder: Coder = Factor.codes) -> Design:
         design = LargeDense(values) if isinstance(values, np.ndarray) else Sparse(values)
         joined = Joined(Dense(np.ones((table.rows, 1))), design)
         return Dense(np.asfortranarray(joined.dense())) if small else joined
+    _refuse_too_many_products(layout, table.rows)
     parts = strands(layout, table, coder)
     if small or any(strand.levels > 1 << 16 for strand in parts):
         return Dense(written_out(parts, table.rows, layout.width))
     from linkfit.design.coded import coded_design
 
     return coded_design(parts, table.rows, layout.width)
+
+
+def _refuse_too_many_products(layout: Layout, rows: int) -> None:
+    if rows * layout.width <= MAX_PRODUCT_CELLS:
+        return
+
+    def products(term: Term) -> int:
+        widths = ([p.width for p in b if not isinstance(p.variable, Factor)] for b in term.blocks)
+        return sum(math.prod(own) for own in widths if len(own) > 1)
+
+    if rows * (count := sum(map(products, layout.terms))) > MAX_PRODUCT_CELLS:
+        raise InputError(
+            f"Interactions of numbers, such as {max(layout.terms, key=products).label}, make "
+            f"{count} new columns of {rows} rows, over the limit of {MAX_PRODUCT_CELLS} values. "
+            "Use fewer of them, or fit from Parquet files, which are streamed."
+        )
 
 
 def is_matrix(layout: Layout, table: Table) -> bool:

@@ -85,7 +85,9 @@ def observe(reading: Reading, screened: Screened) -> Observations:
         return Rows(design, y, kept.source, kept.position, *others)
 
     data = Observations(screened.kept.map(rows).keep())
-    for j in np.flatnonzero((data.extent > LARGEST) | ((data.extent > 0) & (data.extent < 1 / LARGEST))):
+    for j in np.flatnonzero(
+        (data.extent > LARGEST) | ((data.extent > 0) & (data.extent < 1 / LARGEST))
+    ):
         name = reading.structure.layout.names[j]
         raise InputError(f"{name} has values of about {data.extent[j]:.0e}. {_RESCALE}")
     return data

@@ -60,7 +60,7 @@ class Barrier(_Altered):
 
     def derivatives(self, y: Array, eta: Etas) -> Derivatives:
         row = self.base.derivatives(y + self.share * (self.centre - y), eta)
-        loss, gradient, bend = row.loss, row.gradient[0], 0
+        loss, gradient, bend = row.loss, row.gradient[0], np.zeros(len(y))
         strength = self.share * self.loss
         for side, end in zip((1, -1), self.domain, strict=True):
             if math.isfinite(end):

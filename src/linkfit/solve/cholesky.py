@@ -44,7 +44,7 @@ class Cholesky:
 
     @staticmethod
     def of(curvature: Array) -> "Cholesky":
-        """Factor the curvature. If it is not positive definite, its eigenvalues lose their signs."""
+        """Factor the curvature. If it is indefinite, its eigenvalues lose their signs."""
         scaled, lengths = equilibrated(curvature)
         factor = upper_factor(scaled)
         if factor is not None:

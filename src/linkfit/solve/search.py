@@ -101,9 +101,8 @@ class Search:
         for share, stage in zip(BARRIERS, barriers(problem, beta), strict=True):
             # The last stage's curvature gives the first step: it is the tangent of the path.
             point = stage.at(beta, Order.GRADIENT if last else Order.CURVATURE)
-            outcome = (
-                self._descend(launch, stage, point, last and last.model) if point.valid else None
-            )
+            model = last.model if last else None
+            outcome = self._descend(launch, stage, point, model) if point.valid else None
             if outcome is None and share < NEAR_ENOUGH:
                 break
             if not isinstance(outcome, Descent):

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from linkfit.data.table import Array
 from linkfit.design.rows import Rows
@@ -23,6 +24,7 @@ MOVED = 1e-11
 NULL_ROUNDING = 1e-9
 NEARLY_PERFECT = 1e-3  # a row with a deviance below this is suspect wherever the step takes it
 MAX_CELLS = 1 << 27  # of the distinct suspect rows in the null space, which are collected: 1 GB
+EXPANDED_CELLS = 1 << 20  # of the design, written out at a time
 
 Marker = Callable[[Rows], Array]
 
@@ -103,20 +105,24 @@ def _signed_rows(problem: Problem, null: Array, suspect: Marker) -> Array:
         0
     ]
 
-    def distinct(rows: Rows) -> list[Array]:
-        ways = likelihood.escapes(rows.y)
-        keys = ways * rows.design.dot(probe)
-        at = np.flatnonzero((np.abs(keys) > TIE) & suspect(rows))
-        keys, first = np.unique(keys[at].round(11), return_index=True)
-        at = at[first]
-        projected = rows.design.take(at).dense()[:, columns] @ null
-        return [np.column_stack([keys, ways[at, None] * projected])]
+    def signed_keys(rows: Rows) -> Array:
+        return likelihood.escapes(rows.y) * rows.design.dot(probe) * suspect(rows)
 
-    blocks = problem.data.sum(distinct)
-    if sum(block.size for block in blocks) > MAX_CELLS:
-        raise ConvergenceError(
-            "The outcome is separated, in too many rows to examine. Fit a sample to find the "
-            'columns that predict it perfectly, or use method="firth".'
+    def distinct(rows: Rows) -> list[Array]:
+        keys = rows.each(signed_keys)
+        at = np.flatnonzero(np.abs(keys) > TIE)
+        at = at[~pd.Index(keys[at].round(11)).duplicated()]
+        if len(at) * null.shape[1] > MAX_CELLS:
+            raise ConvergenceError(
+                "The outcome is separated, in too many rows to examine. Fit a sample to find the "
+                'columns that predict it perfectly, or use method="firth".'
+            )
+        projected = rows.take(at).each(
+            lambda block: likelihood.escapes(block.y) * (block.design.dense()[:, columns] @ null).T,
+            size=EXPANDED_CELLS // rows.design.width + 1,
         )
+        return [np.column_stack([keys[at].round(11), projected.T])]
+
+    blocks = problem.data.parts.sum(distinct)
     stacked = np.concatenate(blocks)
     return stacked[np.unique(stacked[:, 0], return_index=True)[1], 1:]
