@@ -19,8 +19,9 @@ from hypothesis import strategies as st
 
 import linkfit as lf
 from linkfit.data import delimited, quotes
-from linkfit.data.cells import looks_numeric, refuse_mistyped_numbers
+from linkfit.data.cells import looks_numeric
 from linkfit.data.files import TEXT, File
+from linkfit.data.mistyped import refuse_mistyped_numbers
 from linkfit.errors import InputError, LinkfitWarning
 
 COLUMNS = {

@@ -14,7 +14,7 @@ from support import ROOT, dataset
 
 import linkfit as lf
 from linkfit.data import atomic
-from linkfit.model.storage import checksum
+from linkfit.model.saving import checksum
 
 pytestmark = pytest.mark.filterwarnings("ignore::linkfit.LinkfitWarning")
 

@@ -323,10 +323,10 @@ class Fit:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as JSON, without its rows, for `lf.load`."""
-        from linkfit.model import storage
+        from linkfit.model import saving
 
         self.summary()  # whatever it learns from the rows is saved too
-        storage.save(self.result, path)
+        saving.save(self.result, path)
 
     def to_sql(
         self,
@@ -371,6 +371,6 @@ def anova(*fits: Fit) -> pd.DataFrame:
 
 def load(path: str | os.PathLike[str], *, family: Any = None, link: Any = None) -> Fit:
     """Read a model that `Fit.save` wrote. A `family` or `link` of your own must be passed again."""
-    from linkfit.model import storage
+    from linkfit.model import saving
 
-    return Fit(storage.load(path, family, link, rehearse=summary))
+    return Fit(saving.load(path, family, link, rehearse=summary))

@@ -1,16 +1,10 @@
-"""Columns of text become numbers, booleans or labels; labels that look like numbers are refused."""
+"""Columns of text become numbers, booleans or labels."""
 
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-
-from linkfit.data.faults import Faults, Inspection
-from linkfit.data.parts import InMemory, Parts
-from linkfit.data.table import Labels
-from linkfit.errors import InputError, plural
 
 # Missing in any column.
 MISSING = ("NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", r"\N")
@@ -22,7 +16,6 @@ PLACEHOLDERS = (
 
 LABELS = pa.dictionary(pa.int32(), pa.string())
 PROBE_ROWS = 1000  # enough to tell labels from numbers without cleaning a whole column
-FEW_LEVELS = 20  # decimals held as text, such as doses, are plausible labels up to this many
 LONGEST_INTEGER = 18  # digits that always fit 64 bits
 
 _GAPS = " '\u00a0\u202f\u2019"  # these group thousands under either decimal mark
@@ -113,81 +106,6 @@ def lookalikes(levels: pa.Array) -> list[str]:
 def without(column: pa.DictionaryArray, spellings: Sequence[str]) -> pa.DictionaryArray:
     """The labels, with these ones made missing."""
     return _recoded(column, _nulled(column.dictionary, spellings))
-
-
-def refuse_mistyped_numbers(name: str, levels: Sequence[object], codes: np.ndarray) -> None:
-    """Refuse text that is mostly numbers, which would otherwise become a factor by accident.
-
-    `codes` index `levels` by row, and are negative where the value is missing. Whole numbers, or
-    a few short decimals, with nothing else among them were made text on purpose, and pass.
-    """
-    refuse_mistyped_parts(name, InMemory(Labels(codes, tuple(levels))))
-
-
-def refuse_mistyped_parts(name: str, parts: Parts[Labels]) -> None:
-    """The same for a column in parts, which is judged as a whole."""
-
-    def tally(part: Labels) -> dict[object, int]:
-        counts = np.bincount(part.codes[part.codes >= 0], minlength=len(part.levels))
-        return dict(zip(part.levels, counts.tolist(), strict=True))
-
-    if not parts.sum(lambda part: any(looks_numeric(str(x).strip()) for x in part.levels)):
-        return
-    tallies = parts.sum(tally)
-    texts, counts = [str(level).strip() for level in tallies], np.array([*tallies.values()])
-    numeric = np.array([looks_numeric(text) for text in texts], bool)
-    present = [text for text, count in zip(texts, counts, strict=True) if count]
-    mostly = 2 * counts[numeric].sum() > counts.sum() or numeric.sum() > max(
-        FEW_LEVELS, len(texts) / 2
-    )
-    if not mostly or _are_plain_codes(present):
-        return
-    at_fault, cause = _fault(texts, numeric, counts)
-    culprits = {level for level, bad in zip(tallies, at_fault, strict=True) if bad}
-
-    def locate(part: Labels) -> Faults:
-        inspection = Inspection(len(part))
-        bad = np.array([level in culprits for level in part.levels] + [False])
-        inspection.flag(bad[part.codes], part, name, cause)
-        return inspection.faults
-
-    fault = parts.sum(locate).found[name, cause]
-    raise InputError(
-        f"Column {name!r} looks like numbers, but {str(fault.value).strip()!r} in row "
-        f"{fault.first + 1} ({plural(fault.count, 'such row')} in all) {cause}. "
-        f"If the values are labels, write C({name if name.isidentifier() else f'`{name}`'})."
-    )
-
-
-def _fault(texts: list[str], numeric: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, str]:
-    """The levels that keep a column from being numbers, and what to do about them."""
-
-    def matching(pattern: str) -> np.ndarray:
-        return np.array([re.search(pattern, text) is not None for text in texts])
-
-    commas, points = matching(r",\d*$"), matching(r"\.\d*$")
-    ambiguous = np.array([is_ambiguous(text) for text in texts])
-    option = "the file's decimal mark: lf.File(path, decimal=',') or '.', or --decimal"
-    faults = [
-        (~numeric, "is not a number. Correct it, or leave it empty if it is missing"),
-        (matching(r"[%$€£¥()]|-$"), "carries a symbol. Write plain numbers"),
-        (
-            ambiguous & ~(commas | points)[~ambiguous].any(),
-            f"is ambiguous: its mark may be decimal or group thousands. Give {option}",
-        ),
-        (
-            points if counts[commas].sum() > counts[points].sum() > 0 else commas,
-            f"has an unexpected decimal mark. Correct it, or give {option}",
-        ),
-        (numeric, "is held as text. Convert the column to numbers"),
-    ]
-    return next((found, cause) for found, cause in faults if counts[found].any())
-
-
-def _are_plain_codes(texts: list[str]) -> bool:
-    fraction = r"(\.\d\d?)?" if len(texts) <= FEW_LEVELS else ""
-    code = re.compile(rf"-?\d{{1,{LONGEST_INTEGER}}}{fraction}")
-    return all(map(code.fullmatch, texts))
 
 
 def _are_long_codes(cells: pa.ChunkedArray, numbers: pa.Array) -> bool:

@@ -16,13 +16,13 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from linkfit.data import cells, storage
+from linkfit.data import cells, unpacking
 from linkfit.data.delimited import Delimited, explained, joined
 from linkfit.data.parquet import Parquet
 from linkfit.data.workbook import Sheet
 from linkfit.errors import InputError, choose, listing, unknown, warn
 
-Source = Delimited | Sheet | Parquet
+Reader = Delimited | Sheet | Parquet
 
 TEXT = {b"linkfit": b"text"}  # marks a dictionary whose order is chance, not declared
 COMPRESSION_RATIO = 5  # typical of tables as text
@@ -91,7 +91,7 @@ class File:
             if isinstance(source, Parquet):
                 return source.size
             return path.stat().st_size * (
-                1 if storage.packing(path) == "text" else COMPRESSION_RATIO
+                1 if unpacking.packing(path) == "text" else COMPRESSION_RATIO
             )
 
     @property
@@ -147,14 +147,14 @@ class File:
     @contextmanager
     def _reading(self) -> Iterator[Path]:
         try:
-            yield storage.located(self.path)
+            yield unpacking.located(self.path)
         except _UNREADABLE as error:
             name = "standard input" if self.path == "-" else os.fspath(self.path)
             cause = explained(error)
             raise InputError(f"Cannot read {name}: {cause}{'.' * (cause[-1:] != '?')}") from error
 
     @property
-    def _source(self) -> Source:
+    def _source(self) -> Reader:
         """The opened file, kept for as long as it has not changed."""
         with self._reading() as path:
             status = path.stat()
@@ -164,13 +164,13 @@ class File:
                 self._opened[version] = self._open(path)
             return self._opened[version]
 
-    def _open(self, path: Path) -> Source:
-        kind = storage.packing(path)
+    def _open(self, path: Path) -> Reader:
+        kind = unpacking.packing(path)
         if kind == "parquet":
             return Parquet.found(path)
         if kind == "workbook":
             return Sheet.found(path, self.sheet, self.header, self.decimal)
-        stream = partial(storage.unpacked, path, kind)
+        stream = partial(unpacking.unpacked, path, kind)
         return Delimited.found(stream, self.encoding, self.separator, self.header, self.decimal)
 
     def _fields(self, columns: Sequence[str]) -> list[int]:
@@ -187,11 +187,11 @@ class File:
         kind = cells.typed(source.head(field), source.decimal, None).type
         return cells.LABELS if kind == pa.bool_() else kind
 
-    def _batches(self, source: Source, fields: Sequence[int], rows: int) -> Iterator[pa.Table]:
+    def _batches(self, source: Reader, fields: Sequence[int], rows: int) -> Iterator[pa.Table]:
         with self._reading():
             yield from _regrouped(source.blocks(fields), rows)
 
-    def _typed(self, source: Source, table: pa.Table, text: Collection[str]) -> pa.Table:
+    def _typed(self, source: Reader, table: pa.Table, text: Collection[str]) -> pa.Table:
         def convert(name: str, column: pa.ChunkedArray) -> pa.Array:
             if isinstance(source, Parquet):
                 return source.typed(column, name in text)

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
-from linkfit.data import storage
+from linkfit.data import unpacking
 from linkfit.data.files import File
 from linkfit.data.source import arrow_table, stamp
 from linkfit.data.streamed import Piece, Stream
@@ -102,7 +102,7 @@ class FileSet(Stream):
 
 
 def _is_untyped(path: str | os.PathLike[str]) -> bool:
-    return storage.packing(storage.located(path)) != "parquet"
+    return unpacking.packing(unpacking.located(path)) != "parquet"
 
 
 def _folder_values(files: Sequence[File]) -> dict[str, list[Any]]:

@@ -12,8 +12,8 @@ from linkfit.data.columns import library
 from linkfit.data.files import File
 from linkfit.data.filesets import FileSet, files_at
 from linkfit.data.queries import DaskQuery, DuckQuery, PolarsQuery
+from linkfit.data.shelf import budget
 from linkfit.data.source import Array2D, Frame, SmallFile, Source
-from linkfit.data.store import budget
 from linkfit.errors import InputError
 
 

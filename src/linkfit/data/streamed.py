@@ -19,8 +19,8 @@ from linkfit.data.agreement import (
 )
 from linkfit.data.parts import InMemory, Parts, unpicklable
 from linkfit.data.progress import Passes, Progress
+from linkfit.data.shelf import Shelf, Stored, budget
 from linkfit.data.source import Source
-from linkfit.data.store import Shelf, Stored, budget
 from linkfit.data.table import Numbers, Table
 from linkfit.data.threads import add
 

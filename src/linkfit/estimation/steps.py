@@ -16,7 +16,7 @@ from linkfit.formula.evaluate import typos_located
 from linkfit.formula.parse import Formula
 from linkfit.inference.cautions import cautions, separating_levels
 from linkfit.inference.covariance import checked_kind, covariance
-from linkfit.inference.limits import runaway_ways
+from linkfit.inference.runaway import runaway_ways
 from linkfit.likelihood.base import Likelihood
 from linkfit.likelihood.glm import Glm
 from linkfit.model.absorbed import EffectValues

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from linkfit.data.cells import refuse_mistyped_numbers, refuse_mistyped_parts
+from linkfit.data.mistyped import refuse_mistyped_numbers, refuse_mistyped_parts
 from linkfit.data.parts import Parts
 from linkfit.data.table import Array, Column, Labels, Numbers, Table, constant
 from linkfit.errors import InputError, unknown

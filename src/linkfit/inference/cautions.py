@@ -7,7 +7,7 @@ from linkfit.errors import listing, plural
 from linkfit.formula.levels import present
 from linkfit.formula.variables import Factor
 from linkfit.inference.absorbed import short_group_bias
-from linkfit.inference.limits import limit_cautions, named_cautions
+from linkfit.inference.runaway import limit_cautions, named_cautions
 from linkfit.model.result import Result
 from linkfit.solve.shape import POWERS
 

@@ -13,8 +13,8 @@ from linkfit.data.faults import Faults
 from linkfit.data.filesets import FileSet
 from linkfit.data.progress import Progress
 from linkfit.data.queries import DaskQuery, PolarsQuery, Query
+from linkfit.data.shelf import budget
 from linkfit.data.source import Source
-from linkfit.data.store import budget
 from linkfit.data.streamed import Stream
 from linkfit.data.table import Array, Numbers, Table
 from linkfit.errors import InputError

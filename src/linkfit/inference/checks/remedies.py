@@ -8,7 +8,7 @@ import numpy as np
 from linkfit.formula.tree import Call, Name, Value, text
 from linkfit.inference.cautions import CAUTIONS
 from linkfit.inference.checks.finding import Case, Finding
-from linkfit.inference.limits import named_limits
+from linkfit.inference.runaway import named_limits
 
 SMALL_THETA, LARGE_POWER = 0.01, 1.9  # finite stand-ins for estimates at their limits
 
