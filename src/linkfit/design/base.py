@@ -124,7 +124,7 @@ class Joined(Design):
         return Effort(a[0] + b[0], a[1] + b[1] + cross, a[2] + b[2], a[3] + b[3])
 
     def take(self, rows: Selection) -> Design:
-        return Joined(self.left.take(rows), self.right.take(rows))
+        return type(self)(self.left.take(rows), self.right.take(rows))
 
     def dot(self, b: Array) -> Array:
         return self.left.dot(b[: self.left.width]) + self.right.dot(b[self.left.width :])
@@ -162,7 +162,7 @@ class Joined(Design):
         k = self.left.width
         if wanted[-1] < k:
             return self.left.columns(wanted)
-        return Joined(
+        return type(self)(
             self.left.columns(wanted[wanted < k]), self.right.columns(wanted[wanted >= k] - k)
         )
 

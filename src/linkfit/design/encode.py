@@ -6,7 +6,7 @@ import numpy as np
 
 from linkfit.data.table import Table
 from linkfit.design.base import Design, Joined
-from linkfit.design.matrix import Dense, LargeDense, Sparse
+from linkfit.design.matrix import Dense, Intercepted, LargeDense, Sparse
 from linkfit.design.strands import Coder, strands, written_out
 from linkfit.errors import InputError
 from linkfit.formula.terms import Layout, Term
@@ -21,9 +21,9 @@ def encode(layout: Layout, table: Table, coder: Coder = Factor.codes) -> Design:
     """The layout's design on the rows of a table."""
     small = table.rows * layout.width <= DENSE_CELLS
     if table.matrix and is_matrix(layout, table):
-        values = table.matrix.values
-        design = LargeDense(values) if isinstance(values, np.ndarray) else Sparse(values)
-        joined = Joined(Dense(np.ones((table.rows, 1))), design)
+        values, ones = table.matrix.values, Dense(np.ones((table.rows, 1)))
+        dense = isinstance(values, np.ndarray)
+        joined = Intercepted(ones, LargeDense(values)) if dense else Joined(ones, Sparse(values))
         return Dense(np.asfortranarray(joined.dense())) if small else joined
     _refuse_too_many_products(layout, table.rows)
     parts = strands(layout, table, coder)

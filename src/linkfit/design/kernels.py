@@ -254,9 +254,10 @@ def add_columns_each(addresses: Array, b: Array, out: Array) -> None:
 @kernel
 def dot_columns_each(addresses: Array, v: Array, out: Array) -> None:
     """out += v X. For few rows of v, BLAS spends longer on copying X than on the product."""
-    for j in range(0, len(addresses), 4):
-        for m in range(0, len(v), 4):
-            _four_by_four(v, m, addresses, j, out)
+    for panel in range(0, len(v), PANEL):
+        for j in range(0, len(addresses), 4):
+            for m in range(panel, min(panel + PANEL, len(v)), 4):
+                _four_by_four(v, m, addresses, j, out)
 
 
 @kernel

@@ -6,7 +6,7 @@ import numpy as np
 
 from linkfit.data.table import Array, Selection
 from linkfit.data.threads import sum_blocks
-from linkfit.design.base import EXTENT_ROWS, Design, Effort
+from linkfit.design.base import EXTENT_ROWS, Design, Effort, Joined
 
 # Weighted copies are made in tiles of about this many values, which stay in the L2 cache.
 TILE_CELLS = 1 << 16
@@ -99,7 +99,7 @@ class Dense(Design):
 
     def columns(self, wanted: Array) -> Design:
         if self.rows < TILE_CELLS // 8 or not self.values.flags.f_contiguous:
-            return Dense(self.values[:, wanted])
+            return type(self)(self.values[:, wanted])
         out = np.empty((self.rows, len(wanted)), order="F")
 
         def copy(block: slice) -> None:
@@ -107,7 +107,7 @@ class Dense(Design):
                 out[:, j] = self.values[:, wanted[j]]
 
         sum_blocks(copy, len(wanted), 4)  # long columns, which threads can share
-        return Dense(out)
+        return type(self)(out)
 
     def dot_each(self, b: Array) -> Array:
         return b * self.values.T if self.width == 1 else _thin_product(b, self.values.T)
@@ -130,11 +130,26 @@ class LargeDense(Dense):
         return Effort.in_place(self.width)
 
     def gram(self, w: Array) -> Array:
+        return self.gram_with_constant(w)[1:, 1:]
+
+    def gram_with_constant(self, w: Array) -> Array:
         from linkfit.design.syrk import column_gram
 
         down, across = self.values.strides
-        addresses = self.values.ctypes.data + across * np.arange(self.width, dtype=np.int64)
+        addresses = self.values.ctypes.data + across * np.arange(-1, self.width, dtype=np.int64)
+        addresses[0] = 0
         return column_gram(addresses, down // 8, np.require(w, float, ["C", "W"]))
+
+    def gram_rows(self, w: Array, wanted: Array) -> Array:
+        return _thin_product(self.values[:, wanted].T * w, self.values)
+
+
+class Intercepted(Joined):
+    """The constant beside a `LargeDense`, whose kernel takes in both at once."""
+
+    def gram(self, w: Array) -> Array:
+        assert isinstance(self.right, LargeDense)
+        return self.right.gram_with_constant(w)
 
 
 class Sparse(Design):

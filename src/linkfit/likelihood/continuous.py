@@ -8,7 +8,13 @@ from scipy import special
 from linkfit.data.table import Array
 from linkfit.likelihood.family import Family, Slopes, Support
 from linkfit.likelihood.links import LARGEST_EXPONENT, LINKS, REAL_LINE, Jet, Link
-from linkfit.likelihood.special import LOG_2PI, exp_excess, relative_entropy, stirling_error
+from linkfit.likelihood.special import (
+    LOG_2PI,
+    at_most,
+    exp_excess,
+    relative_entropy,
+    stirling_error,
+)
 
 ABOVE_ZERO = Support(0.0, closed=False, remedy="If there are true zeros, use family='tweedie'.")
 
@@ -77,7 +83,7 @@ class PowerVariance(Family):
             mu = np.exp(m)
             return Slopes(mu - y * m, mu - y, lambda: mu, lambda: mu).through(log_mu)
         # With a = y mu^(1 - p) and b = mu^(2 - p), the gradient in log mu is b - a.
-        a = y * np.exp(np.minimum((1 - p) * m, 2 * LARGEST_EXPONENT))
+        a = y * np.exp(at_most((1 - p) * m, 2 * LARGEST_EXPONENT))
         if p == 2:
             return Slopes(m + a, 1 - a, lambda: a, lambda: 1.0).through(log_mu)
         b = np.exp((2 - p) * m)

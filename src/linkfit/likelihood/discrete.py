@@ -1,6 +1,7 @@
 """Families of events and counts: binomial, Poisson and negative binomial, and their quasi forms."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,13 +10,12 @@ from scipy import special
 from linkfit.data.table import Array
 from linkfit.likelihood.continuous import PowerVariance
 from linkfit.likelihood.family import Family, Slopes, Support, Total
-from linkfit.likelihood.links import LINKS, UNIT, Link
+from linkfit.likelihood.links import LARGEST_EXPONENT, LINKS, UNIT, Link, Logit
 from linkfit.likelihood.special import by_table, log_poisson_peak, relative_entropy, when
 
 COUNTS = Support(0.0, remedy="Correct those rows, or use family='gaussian'.")
-WHOLE_WITHIN = (
-    1e-7  # how far, relatively, rounding may leave a rate times its exposure from a count
-)
+# How far, relatively, rounding may leave a rate times its exposure from a count.
+WHOLE_WITHIN = 1e-7
 
 
 def is_whole(x: Array) -> Array:
@@ -43,11 +43,18 @@ class Counting(Family):
         deviation = np.sqrt(self.variance(mu) * spread)
         low = np.maximum(np.floor((mu - deviation * np.sqrt(1 / share - 1)) / spread) - 1, -1)
         high = np.ceil((mu + deviation / np.sqrt(1 / share - 1)) / spread)
-        while (wide := high - low > np.maximum(1, high * 1e-15)).any():
-            middle = np.floor((low + high) / 2)
-            enough = self.tails(middle * spread, mu, spread)[0] >= share
-            low, high = np.where(wide & ~enough, middle, low), np.where(wide & enough, middle, high)
-        return high * spread
+        return spread * least_count(
+            lambda count: self.tails(count * spread, mu, spread)[0] >= share, low, high
+        )
+
+
+def least_count(enough: Callable[[Array], Array], low: Array, high: Array) -> Array:
+    """By bisection, the first count above `low` that is `enough`, as `high` is known to be."""
+    while (wide := high - low > np.maximum(1, high * 1e-15)).any():
+        middle = np.floor((low + high) / 2)
+        reached = enough(middle)
+        low, high = np.where(wide & ~reached, middle, low), np.where(wide & reached, middle, high)
+    return high
 
 
 def _count(y: Array, spread: Array) -> Array:
@@ -84,6 +91,8 @@ class Binomial(Counting):
         return not y @ (1 - y)
 
     def slopes(self, y: Array, eta: Array, link: Link) -> Slopes:
+        if isinstance(link, Logit) and eta.max(initial=0) < LARGEST_EXPONENT:
+            return _logistic(y, eta)
         p, q = link.log_tails(eta)
         failed = y - 1
         return Slopes(
@@ -106,6 +115,18 @@ class Binomial(Counting):
         a, b = np.maximum(k, 0) + 1, np.maximum(size - k, 1)
         lower, upper = special.betaincc(a, b, mu), special.betainc(a, b, mu)
         return _from_zero(k, np.where(k >= size, 1, lower), np.where(k >= size, 0, upper))
+
+
+def _logistic(y: Array, eta: Array) -> Slopes:
+    """The canonical case, where one exponential gives both tails in half the time."""
+    odds = np.exp(eta)
+    q = 1 / (1 + odds)
+    loss = np.log1p(odds)
+    loss -= y * eta
+    gradient = (1 - y) * odds
+    gradient -= y
+    gradient *= q
+    return Slopes(loss, gradient, lambda: odds * q * q, lambda: odds * q * q)
 
 
 class QuasiBinomial(Quasi, Binomial):

@@ -36,6 +36,11 @@ def by_table(function: Callable[[Array], Array], y: Array) -> Array:
     return function(y)
 
 
+def at_most(x: Array, ceiling: float) -> Array:
+    """min(x, ceiling). Looking for a larger value is far quicker than replacing none."""
+    return x if x.max(initial=0) <= ceiling else np.minimum(x, ceiling)
+
+
 def exp_excess(t: Array) -> Array:
     """exp(t) - 1 - t, with an absolute error of rounding times |t|."""
     return np.expm1(t) - t
@@ -45,9 +50,9 @@ def relative_entropy(y: Array, log_mu: Array) -> Array:
     """y log(y / mu) - y + mu, exact also where y is huge and mu is near it, or underflows."""
     # Arithmetic in place of `where`, which is slow on a mask with no pattern. A zero counts as 1.
     zero = y == 0
-    t = np.maximum(log_mu - np.log(y + zero), -1e300)
-    excess = np.expm1(t)
-    return y * (excess - t) + zero * (excess + 1)
+    t = log_mu - np.log(y + zero)
+    value = y * (np.expm1(t) - t) + zero * np.exp(t)
+    return np.where(zero, np.exp(t), value) if np.isnan(value.sum()) else value  # at a limit
 
 
 def when(weight: Array, values: Array) -> Array:
