@@ -43,9 +43,8 @@ def estimate_absorbed(
     kept = _require_possible(bound, options.get("method", "ml"))
     bound, reading, posed = _pose(bound, formula, kept, likelihood)
     solution = solve_absorbed(posed)
-    unknown = tuple(name for name, value in likelihood.shapes.items() if value is None)
     training = Training(bound.source, reading, solution)
-    return conclude(bound, training, kind, "ml", unknown, _numbers(solution))
+    return conclude(bound, training, kind, "ml", likelihood.unknown_shapes, _numbers(solution))
 
 
 def _require_possible(bound: Bound, method: str) -> Kept:

@@ -121,8 +121,7 @@ def penalise(
     factors = _factors(bound.structure, factors)
     reading, problem = bound.pose(likelihood)
     free, rows = factors == 0, bound.screened.rows
-    unknown_shapes = tuple(name for name, value in likelihood.shapes.items() if value is None)
-    if unknown_shapes:
+    if unknown_shapes := likelihood.unknown_shapes:
         # A fit that could follow the noise would show too little dispersion.
         roomy = len(free) <= min(TALL, rows / 10)
         pilot = estimate_shape(solve(problem if roomy else restricted(problem, free)), refit)

@@ -68,7 +68,7 @@ def bind_data(
 
 
 def response_kind(likelihood: Likelihood) -> ResponseKind:
-    return "binary" if likelihood.support[:3] == (0, 1, True) else "number"
+    return "binary" if likelihood.takes_trials else "number"
 
 
 def estimate(bound: Bound, likelihood: Likelihood, options: Mapping[str, Any]) -> Result:
@@ -76,18 +76,21 @@ def estimate(bound: Bound, likelihood: Likelihood, options: Mapping[str, Any]) -
     method = options.get("method", "ml")
     choose("method", method, ("ml", "firth"))
     kind = checked_kind(options.get("cov"), bool(bound.structure.roles.cluster))
-    unknown = tuple(name for name, value in likelihood.shapes.items() if value is None)
     if method == "firth":
-        _require_firth(likelihood, unknown)
+        _require_firth(likelihood)
     reading, problem = bound.pose(likelihood)
     solution = solve(problem, method=Firth if method == "firth" else None)
-    if unknown:
+    if unknown := likelihood.unknown_shapes:
         solution = estimate_shape(solution, refit)
     return conclude(bound, Training(bound.source, reading, solution), kind, method, unknown)
 
 
-def _require_firth(likelihood: Likelihood, unknown: Sequence[str]) -> None:
-    if not isinstance(likelihood, Glm) or likelihood.dispersion is None or unknown:
+def _require_firth(likelihood: Likelihood) -> None:
+    if (
+        not isinstance(likelihood, Glm)
+        or likelihood.dispersion is None
+        or likelihood.unknown_shapes
+    ):
         raise InputError(
             'method="firth" needs a family whose dispersion is known: binomial, poisson, '
             "exponential, or negative_binomial with theta given."

@@ -43,7 +43,7 @@ def group_sizes(result: Result) -> list[list[float]]:
         rows, groups = training.data.parts.whole("Absorbing"), training.solution.posed.groups
         assert groups
         counts = np.ones(len(rows)) if rows.frequency is None else rows.frequency
-        if rows.trials is not None and result.likelihood.support.high == 1:
+        if rows.trials is not None and result.likelihood.support.shares:
             counts = counts * rows.trials
         totals = groups.dot_t(counts)
         sizes = (totals[span][totals[span] > 0] for span in groups.spans)
@@ -67,7 +67,7 @@ def short_group_bias(result: Result) -> Iterator[str]:
     ]
     if not short:
         return
-    if likelihood.support.high == 1:
+    if likelihood.support.shares:
         harm = "Slopes come out too large: a logit slope doubles at two observations a group"
         remedy = "family='gaussian' (a linear probability model)"
     else:

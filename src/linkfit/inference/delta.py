@@ -9,8 +9,6 @@ import pandas as pd
 from linkfit.data.table import Array
 from linkfit.inference.wald import critical
 from linkfit.likelihood.base import Likelihood
-from linkfit.likelihood.glm import Glm
-from linkfit.likelihood.links import LINKS, Link
 from linkfit.model.result import Result
 from linkfit.solve.rank import condition
 
@@ -71,20 +69,10 @@ def decided(result: Result) -> Array:
     return result.covariance.undefined & np.isfinite(result.coef)
 
 
-def interval_link(likelihood: Likelihood) -> Link:
-    """The scale on which an interval for a mean is symmetric, and so keeps within its range."""
-    if isinstance(likelihood, Glm):
-        return likelihood.link
-    if likelihood.categorical or likelihood.support.high == 1:
-        return LINKS["logit"]
-    return LINKS["log" if likelihood.support.low == 0 else "identity"]
-
-
 def mean_limits(likelihood: Likelihood, centre: Array, reach: Array) -> tuple[Array, Array]:
     """The limits of a mean, from its value and the interval's half-width on the link's scale."""
-    link, ends = interval_link(likelihood), np.array([centre - reach, centre + reach])
-    if isinstance(likelihood, Glm):
-        ends = np.clip(ends, *likelihood.domain)
+    link = likelihood.interval_link
+    ends = np.clip(np.array([centre - reach, centre + reach]), *likelihood.domain)
     a, b = link.mean(ends[0]), link.mean(ends[1])
     middle, lower, upper = link.mean(centre), np.minimum(a, b), np.maximum(a, b)
     pole = (middle - a) * (middle - b) > 0  # the inverse link's, between the two ends
@@ -93,7 +81,7 @@ def mean_limits(likelihood: Likelihood, centre: Array, reach: Array) -> tuple[Ar
 
 def mean_table(result: Result, mean: Array, se: Array, level: float) -> pd.DataFrame:
     """Means with their errors and confidence limits."""
-    link = interval_link(result.likelihood)
+    link = result.likelihood.interval_link
     centre = link.link(mean)
     reach = critical(level, result.covariance.df) * se / np.abs(link.slope(centre))
     lower, upper = mean_limits(result.likelihood, centre, reach)

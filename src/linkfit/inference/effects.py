@@ -20,12 +20,11 @@ from linkfit.inference import averages
 from linkfit.inference.absorbed import refuse_absorbed
 from linkfit.inference.averages import Query, Scene, Sums
 from linkfit.inference.causes import Cause, causes, column_cause, find, pinned
-from linkfit.inference.delta import Delta, interval_link, mean_table
+from linkfit.inference.delta import Delta, mean_table
 from linkfit.inference.grid import grid_means
 from linkfit.inference.grouping import MISSING, Grouping, Key
 from linkfit.inference.shifts import Shifts
 from linkfit.inference.wald import critical, wald_table
-from linkfit.likelihood.links import LINKS
 from linkfit.model.model import Coding, Model
 from linkfit.model.result import Result
 from linkfit.model.roles import Roles
@@ -82,7 +81,7 @@ def _free_of_absorbed(result: Result, wanted: list[Cause], ratio: bool) -> list[
         lone = (averages.lone_variable(model, cause) for cause in wanted)
         cancel = likelihood.multiplicative and all(isinstance(v, Numeric | Factor) for v in lone)
     else:
-        cancel = interval_link(likelihood) == LINKS["identity"]
+        cancel = likelihood.additive
     if not cancel or result.separation:
         instead = "table(exponentiate=True) gives ratios." if likelihood.ratio else "Use table()."
         refuse_absorbed(result, "This average effect", instead)

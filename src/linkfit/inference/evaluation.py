@@ -96,7 +96,7 @@ def _sums(block: Scored, grouping: Grouping | None) -> _Sums:
 def _measures(result: Result, sums: _Sums, grouping: Grouping | None, held_out: bool) -> Measures:
     accuracy, ranking, levels = sums.accuracy, sums.ranked, result.structure.response.levels
     bands = ranking.bands()
-    several = bool(levels) and result.likelihood.mean(_zeros(result)).ndim == 2
+    several = result.likelihood.categorical
     binary = not several and accuracy.shares and _models_shares(result, accuracy)
     more: dict[str, Any] = {}
     if several or binary:
@@ -131,14 +131,10 @@ def _measures(result: Result, sums: _Sums, grouping: Grouping | None, held_out: 
     )
 
 
-def _zeros(result: Result) -> list[Array]:
-    return [np.zeros(1)] * result.likelihood.predictors
-
-
 def _models_shares(result: Result, accuracy: Accuracy) -> bool:
     """Whether it is a model of events out of trials, or any model of a plain 0 or 1."""
     likelihood = result.likelihood
-    if likelihood.counts and likelihood.support.high == 1:
+    if likelihood.counts and likelihood.support.shares:
         return True
     plain = not accuracy.fractional and not result.structure.roles.exposure
     return plain and all(fitted_limits(result))

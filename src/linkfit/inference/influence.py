@@ -18,7 +18,7 @@ def influence(result: Result) -> pd.DataFrame:
     solution, likelihood = training.solution, result.likelihood
     rows = solution.problem.data.parts.whole("influence")
     leverage, estimate, count = Leverage(solution), solution.estimate, likelihood.predictors
-    unsigned, rank = likelihood.categorical, len(solution.beta) + solution.absorbed
+    rank = len(solution.beta) + solution.absorbed
 
     def block(rows: Rows) -> Array:
         eta = estimate.eta(rows)
@@ -32,10 +32,7 @@ def influence(result: Result) -> pd.DataFrame:
             moved = (scores[0] / room) ** 2 * variances[0, 0]
         else:
             moved = _displacement(np.array(scores), weights, variances)
-        if unsigned:
-            residual = np.sqrt(likelihood.deviance(rows.y, eta))
-        else:
-            residual = likelihood.deviance_residual(rows.y, eta)
+        residual = likelihood.deviance_residual(rows.y, eta)
         standardised = residual * np.sqrt(rows.weighted(1 / (result.dispersion * room)))
         return np.array([np.minimum(h, count), moved / (result.dispersion * rank), standardised])
 

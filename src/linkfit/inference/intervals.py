@@ -1,6 +1,5 @@
 """Confidence intervals for the mean of new rows, and prediction intervals for their response."""
 
-import itertools
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -19,7 +18,7 @@ from linkfit.errors import InputError, choose
 from linkfit.inference.absorbed import refuse_absorbed
 from linkfit.inference.delta import Delta, decided, mean_limits, mean_table
 from linkfit.inference.wald import critical
-from linkfit.likelihood.base import Likelihood
+from linkfit.likelihood.base import Likelihood, all_pairs
 from linkfit.likelihood.glm import Glm
 from linkfit.model.model import SCALES, Coding
 from linkfit.model.result import Result
@@ -90,7 +89,7 @@ def _predictor_covariance(result: Result, table: Table, roles: Roles, eta: Array
     roots = np.zeros((count, parameters.width, covariance.root.shape[1]))
     roots[np.divmod(parameters.places, parameters.width)] = covariance.root
     signed = roots if covariance.signs is None else roots * covariance.signs
-    pairs = list(itertools.combinations_with_replacement(range(count), 2))
+    pairs = all_pairs(count)
     inner = {(k, m): (roots[k] @ signed[m].T + roots[m] @ signed[k].T) / 2 for k, m in pairs}
     # Random weights, so that no row's entries in the marked columns cancel.
     marks = np.random.default_rng(0).uniform(1, 2, parameters.width)
@@ -151,7 +150,7 @@ def _sizes(
 ) -> Roles:
     """The trials and weights of the new rows: from keywords, or the columns that the fit used."""
     fitted, training = result.structure.roles, result.training
-    if keywords["trials"] is not None and result.likelihood.support[:3] != (0, 1, True):
+    if keywords["trials"] is not None and not result.likelihood.takes_trials:
         raise InputError("trials= belongs to the binomial families. Leave it out.")
     # Weights on whole counts only repeat their terms, and say nothing of a row's spread.
     repeats = result.likelihood.counts and training is not None and not training.reading.rates

@@ -1,12 +1,10 @@
 """Leverage: the diagonal of the hat matrix, without the matrix."""
 
-import itertools
-
 import numpy as np
 
 from linkfit.data.table import Array
 from linkfit.design.rows import Rows
-from linkfit.likelihood.base import Curvature
+from linkfit.likelihood.base import Curvature, all_pairs
 from linkfit.solve.solution import Solution
 
 SATURATED = 1e-9  # a leverage this near 1 is 1: the row is fitted by a coefficient of its own
@@ -19,7 +17,7 @@ class Leverage:
         self._estimate = solution.estimate
         parameters, inverse = solution.problem.parameters, solution.root @ solution.root.T
         self._inner = {}
-        for k, m in itertools.combinations_with_replacement(range(len(parameters.columns)), 2):
+        for k, m in all_pairs(len(parameters.columns)):
             inner = np.zeros((parameters.width,) * 2)
             own = np.ix_(parameters.columns[k], parameters.columns[m])
             inner[own] = inverse[parameters.spans[k], parameters.spans[m]]

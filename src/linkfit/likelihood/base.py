@@ -10,6 +10,7 @@ import numpy as np
 from linkfit.data.table import Array
 from linkfit.errors import InputError
 from linkfit.likelihood.family import Support, Total
+from linkfit.likelihood.links import LINKS, Link
 
 Etas: TypeAlias = Sequence[Array]  # one array per linear predictor
 # Second derivatives by pair of predictors (k <= l). An absent pair is zero.
@@ -193,6 +194,27 @@ class Likelihood(ABC):
     def shapes(self) -> dict[str, float | None]:
         """Its shape parameters by keyword. One that is None is still to be estimated."""
         return {}
+
+    @property
+    def unknown_shapes(self) -> tuple[str, ...]:
+        return tuple(name for name, value in self.shapes.items() if value is None)
+
+    @property
+    def takes_trials(self) -> bool:
+        """Whether the response is a share of successes, of which there may be none or all."""
+        return self.support.shares and self.support.low == 0 and self.support.closed
+
+    @property
+    def interval_link(self) -> Link:
+        """The scale on which an interval for a mean is symmetric, and so keeps within its range."""
+        if self.categorical or self.support.shares:
+            return LINKS["logit"]
+        return LINKS["log" if self.support.low == 0 else "identity"]
+
+    @property
+    def additive(self) -> bool:
+        """Whether the mean is the linear predictor itself."""
+        return self.interval_link == LINKS["identity"]
 
     @property
     def bounded(self) -> bool:

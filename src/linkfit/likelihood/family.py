@@ -19,6 +19,11 @@ class Support(NamedTuple):
     closed: bool = True  # whether the finite ends are included
     remedy: str = "Correct those rows, or choose another family."
 
+    @property
+    def shares(self) -> bool:
+        """Whether the response is a proportion."""
+        return self.high == 1
+
     def excludes(self, y: Array) -> Array:
         if self.closed:
             return (y < self.low) | (y > self.high)

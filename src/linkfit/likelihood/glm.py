@@ -20,7 +20,7 @@ from linkfit.likelihood.discrete import (
     QuasiPoisson,
 )
 from linkfit.likelihood.family import Family, Support, Total
-from linkfit.likelihood.links import LINKS, Link
+from linkfit.likelihood.links import LINKS, Link, as_instance
 from linkfit.likelihood.tweedie import Tweedie
 
 FAMILIES: dict[str, Any] = {
@@ -69,6 +69,14 @@ class Glm(Likelihood):
     def ends(self) -> tuple[tuple[float, float], ...]:
         """The least and the greatest mean, each with its eta."""
         return vars(self)["_ends"]
+
+    @property
+    def interval_link(self) -> Link:
+        return self.link
+
+    @property
+    def has_default_link(self) -> bool:
+        return self.link.name == self.family.default_link
 
     def derivatives(self, y: Array, eta: Etas) -> Derivatives:
         slopes = self.family.slopes(y, eta[0], self.link)
@@ -166,7 +174,7 @@ class Glm(Likelihood):
 
 def glm_likelihood(family: Any = "gaussian", link: Any = None, **shapes: Any) -> Glm:
     """The likelihood that a user's `family`, `link`, `theta` and `power` name."""
-    family, link = _instance(family, Family), _instance(link, Link)
+    family, link = as_instance(family, Family), as_instance(link, Link)
     shapes = {key: value for key, value in shapes.items() if value is not None}
     if not isinstance(family, Family):
         choose("family", family, FAMILIES)
@@ -185,7 +193,3 @@ def glm_likelihood(family: Any = "gaussian", link: Any = None, **shapes: Any) ->
         choose("link", link, LINKS)
         link = LINKS[link]
     return Glm(family, link)
-
-
-def _instance(value: Any, kind: type) -> Any:
-    return value() if isinstance(value, type) and issubclass(value, kind) else value

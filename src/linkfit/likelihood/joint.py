@@ -7,7 +7,7 @@ import numpy as np
 from linkfit.data.table import Array
 from linkfit.errors import InputError
 from linkfit.likelihood.base import Curvature, Derivatives, Etas, Likelihood
-from linkfit.likelihood.links import LINKS, UNIT, Link
+from linkfit.likelihood.links import LINKS, UNIT, Link, as_instance
 
 
 class Joint(Likelihood):
@@ -34,7 +34,7 @@ def observed(
 
 def unit_link(link: str | Link | type[Link] | None) -> Link:
     """The link that a user names, which must map the real line onto probabilities."""
-    link = link() if isinstance(link, type) and issubclass(link, Link) else link
+    link = as_instance(link, Link)
     found = link if isinstance(link, Link) else LINKS.get(str(link or "logit"))
     if found is None or found.means != UNIT:
         choices = ", ".join(name for name, known in LINKS.items() if known.means == UNIT)

@@ -77,6 +77,11 @@ class Link(ABC):
         return f"<{self.name} link>"
 
 
+def as_instance(value: Any, kind: type) -> Any:
+    """Users may pass the class of their own link or family in place of an instance."""
+    return value() if isinstance(value, type) and issubclass(value, kind) else value
+
+
 def _log(value: Array, slope: Any, bend: Any) -> Jet:
     relative = slope / value
     return Jet(np.log(value), relative, bend / value - relative**2)

@@ -55,7 +55,7 @@ class Tweedie(PowerVariance):
 
     @property
     def _twin(self) -> Family | None:
-        return {2: Gamma(), 3: InverseGaussian()}.get(self.power)  # type: ignore[call-overload]
+        return {2.0: Gamma(), 3.0: InverseGaussian()}.get(self.power)
 
     @property
     def has_distribution(self) -> bool:
@@ -106,9 +106,8 @@ class Tweedie(PowerVariance):
 
     def _peak_slopes(self, dispersion: float, y: Array, _: Array, weight: Array) -> Array:
         out, positive = np.zeros((2, len(y))), np.flatnonzero(y > 0)
-        out[:, positive] = self._series(np.log(y[positive]), _pick(weight, positive), dispersion)[
-            1:
-        ]
+        series = self._series(np.log(y[positive]), _pick(weight, positive), dispersion)
+        out[:, positive] = series[1:]
         return out
 
     def shape_score(self, total: Total) -> float:

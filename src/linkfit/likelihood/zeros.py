@@ -17,7 +17,7 @@ from linkfit.likelihood.counts import (
     NegativeBinomialLaw,
     PoissonLaw,
 )
-from linkfit.likelihood.discrete import COUNTS
+from linkfit.likelihood.discrete import COUNTS, least_count
 from linkfit.likelihood.joint import Joint, observed, softplus
 from linkfit.likelihood.links import LARGEST_EXPONENT, LINKS
 
@@ -167,12 +167,7 @@ class TwoPart(Joint):
         allowed = (1 - share) / self._factor(law, eta)
         # By Cantelli's inequality the quantile is no higher than this.
         high = np.ceil(self.mean(eta) + np.sqrt(self.variance(eta) * share / (1 - share)))
-        low = np.full(high.shape, -1.0)
-        while (wide := high - low > np.maximum(1, high * 1e-15)).any():
-            middle = np.floor((low + high) / 2)
-            enough = law.above(middle) <= allowed
-            low, high = np.where(wide & ~enough, middle, low), np.where(wide & enough, middle, high)
-        return high
+        return least_count(lambda k: law.above(k) <= allowed, np.full(high.shape, -1.0), high)
 
     def named_limits(self, ways: Sequence[int]) -> list[NamedLimit]:
         found = []

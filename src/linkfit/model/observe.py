@@ -183,7 +183,7 @@ def _flag_successes(structure: Structure, kept: Kept, inspection: Inspection) ->
 
 def require_roles(roles: Roles, likelihood: Likelihood) -> None:
     """Refuse trials or an exposure where the model has no place for them."""
-    if roles.trials and likelihood.support[:3] != (0, 1, True):
+    if roles.trials and not likelihood.takes_trials:
         raise InputError("trials= belongs to the binomial families. Pass family='binomial'.")
     if roles.exposure and not likelihood.multiplicative:
         raise InputError(

@@ -21,7 +21,7 @@ from linkfit.formula.variables import Factor, Variable
 from linkfit.likelihood.base import Likelihood
 from linkfit.likelihood.family import Family
 from linkfit.likelihood.glm import FAMILIES, glm_likelihood
-from linkfit.likelihood.links import LINKS, Link
+from linkfit.likelihood.links import LINKS, Link, as_instance
 from linkfit.model.codec import Codec, Malformed, Rule, is_plain, require
 from linkfit.model.consistency import check_result
 from linkfit.model.result import Result
@@ -188,7 +188,7 @@ def _probed(codec: Codec, function: Any) -> list[Any]:
 def _own(codec: Codec, value: Any, given: Any, kind: type, method: str) -> Any:
     """The family or link that the user passed, if it is the one that was fitted."""
     word = kind.__name__.lower()
-    own = given() if isinstance(given, type) and issubclass(given, kind) else given
+    own = as_instance(given, kind)
     about = f"was fitted with a {word} of your own, {value['name']!r}"
     if not isinstance(own, kind):
         raise _NeedsOwn(f"{about}. A file holds no code, so pass it: lf.load(path, {word}=...).")

@@ -11,7 +11,6 @@ from linkfit.formula.evaluate import canonical
 from linkfit.formula.terms import Term
 from linkfit.formula.tree import Call, text
 from linkfit.formula.variables import Factor, Numeric
-from linkfit.likelihood.glm import Glm
 from linkfit.model.result import Result
 from linkfit.present.estimates import Estimate, estimates
 from linkfit.present.naming import variable_name
@@ -64,8 +63,7 @@ def _reader(result: Result, predictor: int) -> Reader:
         target = target.format(y=response.label, levels=response.levels)
         if response.levels and not likelihood.categorical:
             target += f" that {response.label} is {response.levels[1]}"
-    identity = isinstance(likelihood, Glm) and likelihood.link.name == "identity"
-    added = f"the mean of {response.label}" if identity else "the linear predictor"
+    added = f"the mean of {response.label}" if likelihood.additive else "the linear predictor"
 
     def read(estimate: Estimate, step: float) -> str:
         if estimate.remark:

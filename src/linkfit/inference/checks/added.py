@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
 
 from linkfit.data.table import Array
 from linkfit.design.rows import Rows
 from linkfit.inference.checks.bins import Bins
 from linkfit.inference.checks.finding import Case, copies
 from linkfit.inference.covariance import covariance
+from linkfit.inference.hypotheses import referred
 from linkfit.likelihood.base import Etas
 
 # An addition matters if it takes this share of the residual variance, or, under a link that makes
@@ -115,12 +115,12 @@ class Tester:
         if not dispersion > 0:
             return None
         statistic, net = gain / dispersion, gain - df * dispersion
-        p = special.chdtrc(df, statistic) if fixed else special.fdtrc(df, df_resid, statistic / df)
+        _, p = referred(statistic, df, math.inf if fixed else df_resid)
         ratios = solution.problem.likelihood.ratio or solution.problem.likelihood.counts
         matters = net > VARIANCE_SHARE * dispersion / self.design_effect * count.sum() or (
             bool(ratios) and math.sqrt(max(net, 0) / weight.sum()) > RATIO_CHANGE
         )
-        return Test(gain, statistic, df, float(p), matters)
+        return Test(gain, statistic, df, p, matters)
 
 
 def _dispersion(sums: Binned, added: Array, overall: float) -> float:

@@ -175,7 +175,7 @@ def _best_link(case: Case, glm: Glm) -> tuple[str, float]:
         except (ConvergenceError, InputError):
             return math.inf
 
-    names: Sequence[str] = _SHARE_LINKS if glm.support.high == 1 else _AMOUNT_LINKS
+    names: Sequence[str] = _SHARE_LINKS if glm.support.shares else _AMOUNT_LINKS
     names = ("identity",) if case.responses.negative and glm.link.name != "identity" else names
     found = {n: deviance(Glm(glm.family, LINKS[n])) for n in names if n != glm.link.name}
     best = min(found, key=found.__getitem__)

@@ -68,7 +68,7 @@ def dispersion(training: Training) -> Dispersion:
     )
     if not isinstance(likelihood, Glm) or solution.df_resid <= 0 or not training.reading.whole:
         return Dispersion()
-    if likelihood.support.high == 1 and survey(data).binary:
+    if likelihood.support.shares and survey(data).binary:
         return Dispersion()
 
     def sums(rows: Rows) -> Array:
@@ -140,7 +140,7 @@ def _freed(case: Case, glm: Glm, over: bool) -> str:
     family = _FREER[glm.name][not (over and plain)]
     if family == glm.name:
         return case.update(theta=None)
-    link = {} if glm.link.name == glm.family.default_link else {"link": glm.link.name}
+    link = {} if glm.has_default_link else {"link": glm.link.name}
     return case.update(family=family, **link)
 
 

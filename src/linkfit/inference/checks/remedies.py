@@ -49,7 +49,7 @@ def _limit(case: Case) -> str:
 def _short_groups(case: Case) -> str:
     """The family whose slopes the effects do not bias."""
     response, trials = case.result.structure.response, case.result.structure.roles.trials
-    if case.result.likelihood.support.high != 1:
+    if not case.result.likelihood.support.shares:
         return case.update(family="poisson", cov="HC1")
     if response.levels:
         share = Call("==", (response.expression, Value(response.levels[1])))
@@ -67,7 +67,7 @@ def _power_limit(case: Case) -> str:
 
 
 def _boundary(case: Case) -> str:
-    default = case.glm is None or case.glm.link.name == case.glm.family.default_link
+    default = case.glm is None or case.glm.has_default_link
     return _fewer_terms(case) if default else case.update(link=None)
 
 

@@ -87,7 +87,7 @@ def _matching(case: Case, power: float) -> str:
     """The call whose family has a variance of about this power, or else robust errors."""
     responses, result = case.responses, case.result
     plain = not (result.structure.absorbed or result.structure.roles.weights)
-    if responses.negative or result.model.original or result.likelihood.support.high == 1:
+    if responses.negative or result.model.original or result.likelihood.support.shares:
         return case.update(cov="HC1")
     change: dict[str, Any]
     if not power > 0.5:

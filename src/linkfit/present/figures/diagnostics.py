@@ -50,7 +50,7 @@ def _panels(result: Result) -> list[Panel]:
         commonest = np.argsort(-points.mean.sum(axis=1))[:MOST_LEVELS]
         return [partial(_level_calibration, points, k) for k in sorted(commonest.tolist())]
     some = points.at_most(DISTRIBUTION_ROWS)
-    binary = support.high == 1 and np.isin(points.y, (0, 1)).all()
+    binary = support.shares and np.isin(points.y, (0, 1)).all()
     counts = result.likelihood.counts and support.high == math.inf and points.has_distribution
     return [
         partial(_quantiles, some),
@@ -66,7 +66,7 @@ def _residual_name(points: Points) -> str:
 
 def _fitted_name(points: Points) -> str:
     structure = points.result.structure
-    if points.result.likelihood.counts and points.result.likelihood.support.high == 1:
+    if points.result.likelihood.counts and points.result.likelihood.support.shares:
         return "Fitted probability"
     rate = structure.roles.exposure and not points.result.likelihood.counts
     return f"Fitted {structure.response.label}" + (f" per {structure.roles.exposure}" * bool(rate))
@@ -80,7 +80,7 @@ def _wide(*values: Array) -> bool:
 def _spans_shares(points: Points, mean: Array) -> bool:
     """Whether these are probabilities of which a log scale would crush the high ones."""
     likelihood = points.result.likelihood
-    return (likelihood.categorical or likelihood.support.high == 1) and mean.max() > 0.5
+    return (likelihood.categorical or likelihood.support.shares) and mean.max() > 0.5
 
 
 def _quantiles(points: Points, axes: Axes) -> None:

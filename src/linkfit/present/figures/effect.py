@@ -76,7 +76,7 @@ def _mean_name(result: Result) -> str:
         return f"Probability that {response.label} is {response.levels[1]}"
     if unit := roles.trials or _exposure_name(result):
         return f"{response.label} per {unit if roles.trials else f'unit of {unit}'}"
-    shares = likelihood.counts and likelihood.support.high == 1
+    shares = likelihood.counts and likelihood.support.shares
     return f"{'Probability' if shares else 'Mean'} of {response.label}"
 
 

@@ -39,7 +39,7 @@ def solve_absorbed(posed: AbsorbedProblem, *_: Any, **__: Any) -> Solution:
         start = search.launch
         unsolved = _empty(search, start.joint.problem, start.projection.basis)
         solution = _moved(unsolved, start.joint, search.beta, search.iterations)
-        if None in posed.likelihood.shapes.values():
+        if posed.likelihood.unknown_shapes:
             solution = estimate_shape(solution, _refit)
         problem, beta = solution.problem, solution.beta
         assert isinstance(problem, AbsorbedProblem)
