@@ -13,6 +13,7 @@ from typing import NoReturn
 
 from linkfit.cli.arguments import as_options, parser
 from linkfit.errors import ConvergenceError, InputError
+from linkfit.present.sheet import printable
 
 # What a shell reports for a process that SIGINT or SIGPIPE ends.
 FAILED, INTERRUPTED, PIPE_CLOSED = 1, 130, 141
@@ -68,5 +69,4 @@ def _say(kind: str, message: object, said: set[str]) -> None:
     text = " ".join(as_options(str(message)).splitlines())
     if text not in said:
         said.add(text)
-        shown = "".join(c if c.isprintable() else " " for c in text)
-        print(f"linkfit: {kind}: {shown}", file=sys.stderr)
+        print(f"linkfit: {kind}: {printable(text)}", file=sys.stderr)

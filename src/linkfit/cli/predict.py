@@ -6,13 +6,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
 import linkfit
 from linkfit.cli.shared import check_outputs, data_file
 from linkfit.data.cells import MISSING, looks_numeric
-from linkfit.data.faults import Faults
 from linkfit.data.files import TEXT, File
 from linkfit.data.filesets import files_at
 from linkfit.data.opening import open_source
@@ -21,9 +19,7 @@ from linkfit.data.table import Array
 from linkfit.data.writing import format_of, write_tables
 from linkfit.errors import InputError, listing
 from linkfit.fit import Fit
-from linkfit.formula.tree import Name
-from linkfit.formula.variables import Factor
-from linkfit.model.model import Predicted
+from linkfit.model.model import NO_ROWS
 from linkfit.model.structure import Structure
 
 BATCH_CELLS = 1 << 21  # some tens of megabytes of text
@@ -42,13 +38,11 @@ def run(arguments: Namespace) -> None:
 def _as_fitted(file: File, structure: Structure) -> File:
     """The file, read so that the model's levels stay what they were: NA a level, 007 not 7."""
     text, keep = [*(file.text or ())], [*(file.keep or ())]
-    absorbed = [factor for effect in structure.absorbed for factor in effect.factors]
-    for factor in (*structure.layout.variables, *absorbed):
-        if isinstance(factor, Factor) and isinstance(column := factor.expression, Name):
-            levels = [level for level in factor.levels if isinstance(level, str)]
-            keep += [level for level in levels if level in MISSING]
-            if column.name in file.names and any(map(_would_be_typed, levels)):
-                text.append(column.name)
+    for column, factor in structure.column_factors:
+        levels = [level for level in factor.levels if isinstance(level, str)]
+        keep += [level for level in levels if level in MISSING]
+        if column in file.names and any(map(_would_be_typed, levels)):
+            text.append(column)
     return dataclasses.replace(file, text=text, keep=keep)
 
 
@@ -87,22 +81,19 @@ def _predicted(
     files: list[File], fit: Fit, arguments: Namespace, numbers: bool
 ) -> Iterator[pa.Table]:
     """The input's batches with the new columns. After a fault, the rest are only inspected."""
-    model, faults, limits, undetermined = fit.result.model, Faults(0, {}), 0, 0
+    model, done = fit.result.model, NO_ROWS
     keywords = {r: _column_or_number(arguments, r, files[0]) for r in ("offset", "exposure")}
     with Progress("Predicting", unit="row") as progress:
         for batch, original in _batches(files, fit, arguments, numbers):
             source, roles = model.open(batch, **keywords)
             table = source.read(model.structure.inputs + roles.columns).whole("predict")
-            with _counting_after(faults.rows):
-                own = model.on(table, roles, arguments.scale, arguments.unseen)
-            faults, limits = faults + own.faults, limits + own.limits
-            undetermined += own.undetermined
-            if not faults.found:
-                added = _named(fit, own.values, arguments.name, arguments.scale)
+            with _counting_after(done.faults.rows):
+                done = done.then(model.on(table, roles, arguments.scale, arguments.unseen))
+            if not done.faults.found:
+                added = _named(fit, done.values, arguments.name, arguments.scale)
                 yield _beside(original, added | _intervals(fit, batch, arguments, keywords))
             progress.advance(len(batch))
-    faults.refuse()
-    Predicted(np.empty(0), faults, limits, undetermined).warn()
+    done.report()
 
 
 @contextmanager

@@ -13,7 +13,6 @@ from linkfit.data.table import Array
 from linkfit.errors import InputError, choose, plural
 from linkfit.estimation.steps import Bound, conclude
 from linkfit.formula.bind import Binder
-from linkfit.formula.levels import in_order
 from linkfit.formula.parse import Formula
 from linkfit.formula.tree import Call, Expression, label
 from linkfit.formula.variables import Factor
@@ -95,8 +94,7 @@ def _factor(expression: Expression, binder: Binder, kept: Kept) -> Factor:
     inspection = Inspection(kept.source.rows, kept.position)
     flag_undefined(resolved, kept.table, inspection)
     inspection.faults.refuse()
-    levels, declared = binder.finder.occurring(resolved)
-    return Factor(name, resolved, tuple(levels if declared else in_order(levels)))
+    return Factor(name, resolved, tuple(binder.finder.ordered(resolved)))
 
 
 def _pose(

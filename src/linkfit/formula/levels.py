@@ -67,6 +67,11 @@ class LevelFinder:
             return [level for level in declared[0] if level in levels], True
         return list(levels), False
 
+    def ordered(self, expression: Expression) -> list[Hashable]:
+        """The levels with rows, in their declared order, or else sorted."""
+        levels, declared = self.occurring(expression)
+        return levels if declared else in_order(levels)
+
     def totals(self, expression: Expression, measure: Measure) -> dict[Hashable, float]:
         return self.tables.sum(lambda t: level_totals(evaluate(expression, t).labels, measure(t)))
 
@@ -121,10 +126,7 @@ class LevelFinder:
         if base is None:
             return 0 if factor.coding == "treatment" else len(factor.levels) - 1
         if base == "largest" and base not in factor.levels:
-            sizes = np.zeros(len(factor.levels) + 1)
-            for level, size in self.totals(factor.expression, self.size).items():
-                sizes[factor.place(level)] += size
-            return int(sizes[:-1].argmax())
+            return int(factor.gathered(self.totals(factor.expression, self.size)).argmax())
         place = dataclasses.replace(factor, pooled=()).place(base)
         if place < 0:
             raise unknown(f"level of {factor.label} called", base, factor.levels)

@@ -107,9 +107,9 @@ class Reader:
         token = self.ahead
         if token.text in UNARY:
             operand = self.expression(UNARY[self.advance().text])
-            number = isinstance(operand, Value) and isinstance(operand.value, int | float)
-            if token.text == "-" and number:
-                return Value(-operand.value)  # type: ignore[union-attr]
+            number = operand.value if isinstance(operand, Value) else None
+            if token.text == "-" and isinstance(number, int | float):
+                return Value(-number)
             return Call(token.text, (operand,))
         if self.accept("("):
             inner = self.expression()
@@ -169,10 +169,11 @@ class Reader:
         return arguments, keywords
 
     def _list(self, items: list[Expression], token: Token) -> Value:
-        values = [_INFINITE.get(item, item) for item in items]
-        if not all(isinstance(v, Value) and not isinstance(v.value, tuple) for v in values):
+        read = (_INFINITE.get(item, item) for item in items)
+        values = [v.value for v in read if isinstance(v, Value) and not isinstance(v.value, tuple)]
+        if len(values) < len(items):
             raise self.error("a list may hold only numbers and quoted text.", token)
-        return Value(tuple(value.value for value in values))  # type: ignore[union-attr]
+        return Value(tuple(values))
 
 
 # In a list, where no column can stand, these spell infinity.

@@ -94,6 +94,10 @@ class Layout:
         """Each distinct variable, in order of appearance."""
         return tuple({id(v): v for term in self.terms for v in term.variables}.values())
 
+    @property
+    def factors(self) -> list[Factor]:
+        return [variable for variable in self.variables if isinstance(variable, Factor)]
+
     @cached_property
     def plain(self) -> list[str] | None:
         """The data's columns, if the design is just those as they are, after the constant."""

@@ -1,5 +1,6 @@
 """Expression trees: plain data that fitting, prediction, JSON and SQL all read."""
 
+from collections.abc import Container
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -89,6 +90,12 @@ def label(expression: Expression) -> str:
     if isinstance(expression, Name):
         return expression.name
     return text(_without_options(expression))
+
+
+def label_among(name: str, labels: Container[str]) -> str | None:
+    """The label that a user means by a name, with or without the C() or cut() round it."""
+    spellings = name, f"C({name})", f"factor({name})", f"cut({name})"
+    return next((spelling for spelling in spellings if spelling in labels), None)
 
 
 def _without_options(expression: Expression) -> Expression:

@@ -1,6 +1,6 @@
 """Bound variables: an expression with the levels or knots that turn its value into columns."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, TypeAlias
@@ -124,6 +124,13 @@ class Factor:
         if found is None and isinstance(level, int | float):
             found = self._places.get(str(level).removesuffix(".0"))
         return found if found is not None else len(self.levels) - 1 if self.pooled else -1
+
+    def gathered(self, totals: Mapping[Hashable, float]) -> Array:
+        """Totals by the data's levels, added up into the factor's own."""
+        sums = np.zeros(len(self.levels) + 1)
+        for level, total in totals.items():
+            sums[self.place(level)] += total
+        return sums[:-1]
 
     def recode(self, labels: Labels) -> Array:
         """Each row's code: -1 where its level is missing or unseen."""

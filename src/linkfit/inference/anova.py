@@ -89,8 +89,7 @@ def _refitted(result: Result) -> Callable[[Places], Held]:
 
 def _wald(result: Result) -> Callable[[Places], Held]:
     """Wald's statistic stands for the rise in deviance, which gives the tests of R's car."""
-    separated = result.separation.coefficients if result.separation else ()
-    estimable = ~np.isnan(result.coef) | np.isin(result.structure.names, separated)
+    estimable = ~np.isnan(result.coef) | np.isin(result.structure.names, result.separated)
 
     def without(places: Places) -> Held:
         dropped = _marked(result, places) & estimable

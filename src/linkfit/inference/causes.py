@@ -10,7 +10,7 @@ from linkfit.errors import unknown
 from linkfit.formula.evaluate import evaluate, numbers
 from linkfit.formula.levels import in_order, present
 from linkfit.formula.terms import Layout
-from linkfit.formula.tree import Expression, Name, columns_of
+from linkfit.formula.tree import Expression, Name, columns_of, label_among
 from linkfit.formula.variables import Factor, Variable
 from linkfit.inference.slopes import is_smooth
 
@@ -43,7 +43,7 @@ class Cause:
 
 def causes(layout: Layout, data: Observations) -> list[Cause]:
     """Each cause once, in the formula's order."""
-    factors = {v.expression: v for v in layout.variables if isinstance(v, Factor)}
+    factors = {factor.expression: factor for factor in layout.factors}
     found = {e: name for v in layout.variables for e, name in _sources(v, layout, data).items()}
     others = [expression for expression in found if expression not in factors]
     texts, wide, booleans = data.parts.sum(lambda rows: _survey(rows, others))
@@ -81,7 +81,7 @@ def _sources(variable: Variable, layout: Layout, data: Observations) -> dict[Exp
 
 def _is_cause(name: str, layout: Layout, data: Observations) -> bool:
     """Whether a column is changed as a whole, because it holds labels or is a factor."""
-    factor = any(isinstance(v, Factor) and v.expression == Name(name) for v in layout.variables)
+    factor = any(own.expression == Name(name) for own in layout.factors)
     return factor or bool(data.parts.sum(lambda rows: isinstance(rows.source[name], Labels)))
 
 
@@ -108,12 +108,11 @@ def _survey(rows: Rows, expressions: Sequence[Expression]) -> tuple[dict[Any, An
 
 
 def find(name: str, among: Sequence[Cause]) -> Cause:
-    """The cause that a user names, with or without the C() or cut() round it."""
+    """The cause that a user names."""
     by_label = {cause.label: cause for cause in among}
-    for spelling in (name, f"C({name})", f"factor({name})", f"cut({name})"):
-        if spelling in by_label:
-            return by_label[spelling]
-    raise unknown("variable in the model called", name, by_label)
+    if (found := label_among(name, by_label)) is None:
+        raise unknown("variable in the model called", name, by_label)
+    return by_label[found]
 
 
 def column_cause(name: str, layout: Layout) -> Cause:

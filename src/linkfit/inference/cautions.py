@@ -1,8 +1,10 @@
 """What a user must know before trusting a fit. Each is a warning, and a note in the summary."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
+from functools import partial
 
+from linkfit.design.rows import Rows
 from linkfit.errors import listing, plural
 from linkfit.formula.levels import present
 from linkfit.formula.variables import Factor
@@ -70,12 +72,11 @@ CAUTIONS = {
 def separating_levels(result: Result) -> str:
     """Names the levels whose every row is fitted perfectly, the reference among them."""
     solution, found = result.rows("separation").solution, []
-    for factor in result.structure.layout.variables:
-        if isinstance(factor, Factor):
-            left = solution.problem.data.parts.sum(
-                lambda rows, f=factor: dict.fromkeys(
-                    present(f.labels(rows.source).take(rows.position))
-                )  # type: ignore[misc]
-            )
-            found += [f"{factor.label} = {level}" for level in factor.levels if level not in left]
+    for factor in result.structure.layout.factors:
+        left = solution.problem.data.parts.sum(partial(_levels_present, factor))
+        found += [f"{factor.label} = {level}" for level in factor.levels if level not in left]
     return f" (all rows of {listing(found)})" if found and solution.problem.data.census.rows else ""
+
+
+def _levels_present(factor: Factor, rows: Rows) -> dict[Hashable, None]:
+    return dict.fromkeys(present(factor.labels(rows.source).take(rows.position)))

@@ -2,7 +2,8 @@
 
 import dataclasses
 import itertools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,7 +23,7 @@ from linkfit.inference.averages import Query, Scene, Sums
 from linkfit.inference.causes import Cause, causes, column_cause, find, pinned
 from linkfit.inference.delta import Delta, mean_table
 from linkfit.inference.grid import grid_means
-from linkfit.inference.grouping import MISSING, Grouping, Key
+from linkfit.inference.grouping import Grouping, Key
 from linkfit.inference.shifts import Shifts
 from linkfit.inference.wald import critical, wald_table
 from linkfit.model.model import Coding, Model
@@ -214,7 +215,7 @@ def _tabulated(
     grouping = Grouping.of(groups, grouped.parts.map(lambda rows: rows.table))
     queries = [_query(model, cause, continuous) for cause in wanted]
     for key, held in settings.items():
-        data = grouped.map(lambda rows, h=held: _held(model, rows, h)) if held else grouped  # type: ignore[misc]
+        data = grouped.map(partial(_held, model, held)) if held else grouped
         for group, found in _averages(model, data, queries, grouping).items():
             tables[key + group] = table(found)
     return _joined(tables, names + groups)
@@ -224,7 +225,7 @@ def _joined(tables: Mapping[tuple[Any, ...], pd.DataFrame], names: list[str]) ->
     return pd.concat(tables, names=names) if names else tables[()]
 
 
-def _held(model: Model, rows: Rows, held: Mapping[Expression, Any]) -> Rows:
+def _held(model: Model, held: Mapping[Expression, Any], rows: Rows) -> Rows:
     table = pinned(rows.table, held)
     return rows.replace(
         design=encode(model.structure.layout, table), source=table, position=slice(None)
@@ -253,22 +254,9 @@ def _averages(
         return Average(values / count, flat / count)
 
     totals = data.parts.sum(
-        lambda rows: {key: Observations.of(own).sum(block) for key, own in _groups(rows, by.axes)}
+        lambda rows: {key: Observations.of(own).sum(block) for key, own in by.split(rows)}
     )
     return {
         key: [average(q, s, totals[key][0]) for q, s in zip(queries, totals[key][1], strict=True)]
         for key in by.in_order(totals)
     }
-
-
-def _groups(rows: Rows, axes: Sequence[Any]) -> Iterator[tuple[Key, Rows]]:
-    """The rows of each combination of levels."""
-    if not axes:
-        yield from [((), rows)] if len(rows) else ()
-        return
-    labels = axes[0].labels(rows.table)
-    levels, order = (*labels.levels, MISSING), np.argsort(labels.codes, kind="stable")
-    codes, starts = np.unique(labels.codes[order], return_index=True)
-    for code, members in zip(codes, np.split(order, starts[1:]), strict=False):
-        for key, own in _groups(rows.take(members), axes[1:]):
-            yield (levels[code], *key), own

@@ -1,7 +1,7 @@
 """The groups that `by=` makes of any columns: their levels, or bands of a number."""
 
 import itertools
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +11,10 @@ import pandas as pd
 from linkfit.data.parts import Parts
 from linkfit.data.quantiles import quantiles
 from linkfit.data.table import Array, Labels, Numbers, Table
+from linkfit.design.rows import Rows
+from linkfit.formula.evaluate import numbers
 from linkfit.formula.levels import in_order
+from linkfit.formula.tree import Name
 
 MISSING = "(missing)"
 MOST_VALUES = 32  # a number with more is cut at its deciles; hours and days of a month are not
@@ -54,7 +57,7 @@ def _axis(name: str, tables: Parts[Table]) -> _Axis:
         return dict.fromkeys(levels), 0, int(column.kind == "category")
 
     def values(table: Table) -> tuple[Array, None]:
-        x = table[name].floats  # type: ignore[union-attr]
+        x = numbers(Name(name), table)
         return x[np.isfinite(x)], None
 
     levels, numeric, declared = tables.sum(look)
@@ -77,6 +80,10 @@ class Grouping:
     @staticmethod
     def of(names: Sequence[str], tables: Parts[Table]) -> "Grouping":
         return Grouping(tuple(_axis(name, tables) for name in names))
+
+    def split(self, rows: Rows) -> Iterator[tuple[Key, Rows]]:
+        """The rows of each group."""
+        return _split(rows, self.axes)
 
     def totals(self, table: Table, values: Array) -> dict[Key, Array]:
         """The sums over each group of `values`, whose last axis is the rows."""
@@ -105,3 +112,15 @@ class Grouping:
         if len(names) == 1:
             return values, pd.Index([key[0] for key in keys], name=names[0])
         return values, pd.MultiIndex.from_tuples(keys, names=names)
+
+
+def _split(rows: Rows, axes: Sequence[_Axis]) -> Iterator[tuple[Key, Rows]]:
+    if not axes:
+        yield from [((), rows)] if len(rows) else ()
+        return
+    labels = axes[0].labels(rows.table)
+    levels, order = (*labels.levels, MISSING), np.argsort(labels.codes, kind="stable")
+    codes, starts = np.unique(labels.codes[order], return_index=True)
+    for code, members in zip(codes, np.split(order, starts[1:]), strict=False):
+        for key, own in _split(rows.take(members), axes[1:]):
+            yield (levels[code], *key), own

@@ -20,7 +20,7 @@ from linkfit.inference.delta import Delta, decided, mean_limits, mean_table
 from linkfit.inference.wald import critical
 from linkfit.likelihood.base import Likelihood, all_pairs
 from linkfit.likelihood.glm import Glm
-from linkfit.model.model import SCALES, Coding
+from linkfit.model.model import Coding
 from linkfit.model.result import Result
 from linkfit.model.roles import Roles, column_for
 
@@ -42,7 +42,7 @@ def interval(
 ) -> pd.DataFrame:
     """`mean`, `se`, `lower` and `upper` for each row. `keywords` fill roles, as in a fit."""
     choose("kind of interval called", kind, ("confidence", "prediction"))
-    choose("scale", scale, SCALES)
+    result.model.require_scale(scale)
     z, model, predicting = critical(level, result.covariance.df), result.model, kind == "prediction"
     _require_possible(result, predicting, scale)
     source, roles = model.open(new, offset=keywords["offset"], exposure=keywords["exposure"])
@@ -51,8 +51,7 @@ def interval(
     names = result.structure.inputs + roles.columns + sizes.columns
     table = source.with_arrays(arrays).read(names).whole("interval")
     predicted = model.on(table, roles, "link", unseen)
-    predicted.faults.refuse()
-    predicted.warn()
+    predicted.report()
     eta = np.atleast_2d(predicted.values)
     variance = _predictor_covariance(result, table, roles, eta)
     found = _confidence(result, eta, variance, level, scale)
@@ -70,8 +69,6 @@ def interval(
 def _require_possible(result: Result, predicting: bool, scale: str) -> None:
     likelihood, training = result.likelihood, result.training
     refuse_absorbed(result, "An interval for a row", "predict() gives the mean alone.")
-    if scale == "original" and result.model.smearing is None:
-        raise InputError("scale='original' is for a linear model of log(y). Use 'response'.")
     if scale == "link" and (predicting or likelihood.predictors > 1):
         raise InputError("scale='link' is for confidence intervals of a single linear predictor.")
     whole = training.reading.whole if training else not np.isnan(result.known.get("loglik", 0))

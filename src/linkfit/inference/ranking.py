@@ -29,9 +29,8 @@ class Ranking:
 
     @staticmethod
     def of(rates: Array, totals: Array, most: float) -> "Ranking":
-        bits = (rates + 0.0).view(
-            np.int64
-        )  # which sort as the numbers do, once negatives are flipped
+        # The bits sort as the numbers do, once those of negatives are flipped.
+        bits = (rates + 0.0).view(np.int64)
         return _binned(np.where(bits < 0, bits ^ _MAGNITUDE, bits), totals, most, 0)
 
     def __add__(self, other: "Ranking") -> "Ranking":

@@ -28,9 +28,8 @@ def by_row(result: Result, purpose: str, work: Callable[[Outcome, Etas, slice], 
     etas = np.atleast_2d(result.model.on(table, result.structure.roles, "link", "nan").values)
 
     def block(rows: slice) -> Array:
-        outcome, eta = training.reading.outcome(table.take(rows)), list(etas[:, rows])
-        if outcome.scale is not None:
-            eta[0] = eta[0] - np.log(outcome.scale)
+        outcome = training.reading.outcome(table.take(rows))
+        eta = outcome.predictors(etas[:, rows])
         return np.where(np.isnan(eta[0]), np.nan, work(outcome, eta, rows))
 
     return fill_blocks(block, table.rows)

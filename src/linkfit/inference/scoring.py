@@ -127,9 +127,8 @@ class Scoring:
                     "Some rows cannot be scored, since the fit does not determine their absorbed "
                     "effects. Leave out the rows in which predict() gives NaN."
                 )
-            outcome, eta = reading.outcome(table), list(np.atleast_2d(predicted.values))
-            if outcome.scale is not None:
-                eta[0] = eta[0] - np.log(outcome.scale)
+            outcome = reading.outcome(table)
+            eta = outcome.predictors(np.atleast_2d(predicted.values))
             return work(Scored(model, table, outcome, eta)), predicted.faults
 
         def part(kept: Kept) -> tuple[Any, Faults]:

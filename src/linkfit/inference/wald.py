@@ -11,6 +11,7 @@ from scipy import special
 from linkfit.data.table import Array
 from linkfit.errors import InputError, unknown
 from linkfit.formula.terms import Coded
+from linkfit.formula.tree import label_among
 from linkfit.formula.variables import Factor
 from linkfit.model.result import Result
 
@@ -74,8 +75,7 @@ def main_factors(result: Result) -> dict[str, tuple[Coded, Array]]:
 def level_table(result: Result, term: str, level: float, exponentiate: bool) -> pd.DataFrame:
     """A factor's coefficients by level, including the level that has none of its own."""
     factors = main_factors(result)
-    spellings = (term, f"C({term})", f"factor({term})", f"cut({term})")
-    name = next((spelling for spelling in spellings if spelling in factors), None)
+    name = label_among(term, factors)
     if name is None and not factors:
         raise InputError("levels() is for a factor, and this model has none. Use table().")
     if name is None:

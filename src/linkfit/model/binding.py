@@ -8,7 +8,7 @@ from typing import Literal, TypeAlias
 from linkfit.errors import InputError, listing
 from linkfit.formula.bind import Binder
 from linkfit.formula.curves import Learner
-from linkfit.formula.levels import LevelFinder, in_order
+from linkfit.formula.levels import LevelFinder
 from linkfit.formula.parse import Formula
 from linkfit.formula.terms import INTERCEPT, Layout, Term
 from linkfit.formula.tree import Call, Expression, label
@@ -66,8 +66,7 @@ def _response(expression: Expression, binder: Binder, kind: ResponseKind) -> Res
         if kind != "category" and not binder.kind(resolved):
             return Response(name, resolved)
         binder.refuse_mistyped(resolved)
-        levels, declared = binder.finder.occurring(resolved)
-        levels = levels if declared else in_order(levels)
+        levels = binder.finder.ordered(resolved)
     response = Response(name, resolved, tuple(levels))
     _require_levels(response, kind)
     return dataclasses.replace(response, levels=()) if kind == "number" else response
@@ -89,11 +88,11 @@ def _require_levels(response: Response, kind: ResponseKind) -> None:
         raise InputError(f"{about} two levels ({shown}), not numbers. Use family='binomial'.")
 
 
-def refuse_too_wide(structure: Structure, most: int = MAX_COEFFICIENTS) -> None:
+def refuse_too_wide(structure: Structure) -> None:
     """Refuse a model past the limit, before any memory is taken for it, and ambiguous names."""
     terms = structure.layout.terms
     count = sum(1 + sum(terms[i].width for i in p.terms) for p in structure.predictors)
-    if count > most:
+    if count > MAX_COEFFICIENTS:
         widest = max(terms, key=lambda term: term.width)
         advice = "Use fewer terms, or lf.path for a penalised fit."
         if any(isinstance(variable, Factor) for variable in widest.variables):
@@ -102,8 +101,8 @@ def refuse_too_wide(structure: Structure, most: int = MAX_COEFFICIENTS) -> None:
                 f"Pool rare levels with C(..., min_count=), or absorb it: 'y ~ x | {absorbed}'."
             )
         raise InputError(
-            f"The model has {count} coefficients, over the limit of {most}. Its widest term is "
-            f"{widest.label}, with {widest.width}. {advice}"
+            f"The model has {count} coefficients, over the limit of {MAX_COEFFICIENTS}. Its "
+            f"widest term is {widest.label}, with {widest.width}. {advice}"
         )
     refuse_ambiguous(structure)
 

@@ -30,9 +30,8 @@ def check_result(result: Result) -> None:
     for key in ("loglik", "null_deviance"):
         require(isinstance(result.known.get(key, 0.0), int | float), f"{key} is not a number")
     require(isinstance(result.known.get("boolean columns", ()), tuple), "a list is not one")
-    for factor in result.structure.layout.variables:
-        weights = result.known.get(f"weights of {factor.label}")
-        if isinstance(factor, Factor) and weights is not None:
+    for factor in result.structure.layout.factors:
+        if (weights := result.known.get(f"weights of {factor.label}")) is not None:
             _check_array(np.array(weights), (len(factor.levels),), "the levels' weights")
 
 

@@ -66,7 +66,14 @@ class Predicted(NamedTuple):
     limits: int
     undetermined: int = 0  # rows whose absorbed effects the fit does not determine
 
-    def warn(self) -> None:
+    def then(self, later: "Predicted") -> "Predicted":
+        """The values of the next rows, with the faults and counts of all rows so far."""
+        counts = self.limits + later.limits, self.undetermined + later.undetermined
+        return Predicted(later.values, self.faults + later.faults, *counts)
+
+    def report(self) -> None:
+        """Refuse the faults, or else warn of the limits and of what is undetermined."""
+        self.faults.refuse()
         if self.limits:
             warn(
                 f"The prediction is a limit under separation in {plural(self.limits, 'row')}. "
@@ -79,6 +86,9 @@ class Predicted(NamedTuple):
                 "effects the fit does not determine: it dropped a level's rows as singletons or as "
                 "perfectly fitted, or no fitted rows connect the levels."
             )
+
+
+NO_ROWS = Predicted(np.empty(0), Faults(0, {}), 0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,20 +134,23 @@ class Model:
         source, roles = self.open(new, **keywords)
         table = source.read(self.structure.inputs + roles.columns).whole("predict")
         predicted = self.on(table, roles, scale, unseen)
-        predicted.faults.refuse()
-        predicted.warn()
+        predicted.report()
         if scale == "link" and self.likelihood.predictors > 1:
             # Cuts and shapes are the same in every row, and are among the estimates.
             shown = sum(p.shape is None for p in self.structure.predictors)
             return predicted.values[0 if self.likelihood.stand_ins else slice(shown)].T
         return predicted.values.T
 
-    def on(self, table: Table, roles: Roles, scale: str, unseen: str) -> Predicted:
-        """The prediction for a table, with the rows along the last axis."""
+    def require_scale(self, scale: str) -> None:
+        """Refuse a scale that this model cannot predict on."""
         choose("scale", scale, SCALES)
-        choose("setting of unseen= called", unseen, UNSEEN)
         if scale == "original" and self.smearing is None:
             raise InputError("scale='original' is for a linear model of log(y). Use 'response'.")
+
+    def on(self, table: Table, roles: Roles, scale: str, unseen: str) -> Predicted:
+        """The prediction for a table, with the rows along the last axis."""
+        self.require_scale(scale)
+        choose("setting of unseen= called", unseen, UNSEEN)
 
         absorbed, inspection = None, Inspection(table.rows)
         if self.effects:  # once for all blocks, since matching many levels takes a while

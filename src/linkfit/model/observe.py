@@ -34,6 +34,11 @@ class Outcome(NamedTuple):
     trials: Array | None
     scale: Array | None
 
+    def predictors(self, etas: Array) -> list[Array]:
+        """The linear predictors of `predict`, on the scale of this y."""
+        first = etas[0] if self.scale is None else etas[0] - np.log(self.scale)
+        return [first, *etas[1:]]
+
 
 @dataclass(frozen=True)
 class Reading:

@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from linkfit.data.faults import Faults
 from linkfit.data.filesets import FileSet
 from linkfit.data.progress import Progress
 from linkfit.data.queries import DaskQuery, PolarsQuery, Query
@@ -18,9 +17,8 @@ from linkfit.data.source import Source
 from linkfit.data.streamed import Stream
 from linkfit.data.table import Array, Numbers, Table
 from linkfit.errors import InputError
-from linkfit.formula.tree import Name
-from linkfit.formula.variables import POOL, Factor
-from linkfit.model.model import Model, Predicted
+from linkfit.formula.variables import POOL
+from linkfit.model.model import NO_ROWS, Model
 from linkfit.model.roles import Roles
 from linkfit.model.structure import Structure
 
@@ -70,17 +68,14 @@ class Prediction:
 
     def _batches(self, source: Source, roles: Roles) -> Iterator[Array]:
         """The values in row order. Faults are counted to the end, and refused there."""
-        faults, limits, undetermined = Faults(0, {}), 0, 0
+        done = NO_ROWS
         with Progress("Predicting", unit="row") as progress:
             for table in source.batches(self._inputs(roles)):
-                own = self.model.on(table, roles, self.scale, self.unseen)
-                faults, limits = faults + own.faults, limits + own.limits
-                undetermined += own.undetermined
-                if not faults.found:
-                    yield own.values.T
+                done = done.then(self.model.on(table, roles, self.scale, self.unseen))
+                if not done.faults.found:
+                    yield done.values.T
                 progress.advance(table.rows)
-        faults.refuse()
-        Predicted(np.empty(0), faults, limits, undetermined).warn()
+        done.report()
 
     def _collected(self, source: Source, roles: Roles) -> Array:
         width = len(self._names(roles))
@@ -139,12 +134,10 @@ class Prediction:
 
 
 def _text_columns(structure: Structure) -> set[str]:
-    absorbed = (factor for effect in structure.absorbed for factor in effect.factors)
     return {
-        variable.expression.name
-        for variable in (*structure.layout.variables, *absorbed)
-        if isinstance(variable, Factor) and isinstance(variable.expression, Name)
-        if any(isinstance(level, str) for level in variable.levels if level != POOL)
+        column
+        for column, factor in structure.column_factors
+        if any(isinstance(level, str) for level in factor.levels if level != POOL)
     }
 
 

@@ -102,6 +102,11 @@ class Result:
         fitted = np.exp(self.coef[self.structure.shown.stop :]).tolist()
         return self.likelihood.shapes | dict(zip(names, fitted, strict=True))
 
+    @property
+    def separated(self) -> tuple[str, ...]:
+        """The coefficients that have no finite estimate."""
+        return self.separation.coefficients if self.separation else ()
+
     def rows(self, purpose: str) -> Training:
         """The rows, if they are still there and unchanged."""
         if self.training is None:
@@ -177,10 +182,7 @@ class Result:
             return level_totals(evaluate(factor.expression, table).labels, roles.size(table))
 
         def compute(training: Training) -> list[float]:
-            weights = np.zeros(len(factor.levels) + 1)
-            for level, weight in training.data.parts.sum(totals).items():
-                weights[factor.place(level)] += weight
-            return weights[:-1].tolist()
+            return factor.gathered(training.data.parts.sum(totals)).tolist()
 
         return self.remembered(f"weights of {factor.label}", compute)
 

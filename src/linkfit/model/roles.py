@@ -1,6 +1,5 @@
 """The columns that are not terms: weights, frequencies, trials, offset, exposure and clusters."""
 
-import dataclasses
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -15,6 +14,7 @@ from linkfit.formula.tree import Name
 from linkfit.likelihood.discrete import is_whole
 
 MULTIPLIERS = "weights", "frequencies", "trials", "exposure"  # a row with a zero counts nowhere
+MAX_WAYS = 4  # of clustering; a longer list is taken for one column's values
 
 
 def array_name(role: str) -> str:
@@ -43,9 +43,6 @@ def cluster_columns(cluster: Any, arrays: dict[str, Any]) -> tuple[str, ...]:
         return (str(column_for("cluster", cluster, arrays)),)
     names = (column_for(f"cluster {i + 1}", c, arrays) for i, c in enumerate(cluster))
     return tuple(dict.fromkeys(map(str, names)))
-
-
-MAX_WAYS = 4  # of clustering; a longer list is taken for one column's values
 
 
 @dataclass(frozen=True)
@@ -101,11 +98,10 @@ class Roles:
     def for_prediction(self, **keywords: Any) -> tuple["Roles", dict[str, Any]]:
         """Just the offset and exposure, from keywords where these are given."""
         arrays: dict[str, Any] = {}
-        roles = Roles(offset=self.offset, exposure=self.exposure)
+        names: dict[str, Any] = {"offset": self.offset, "exposure": self.exposure}
         for role, value in keywords.items():
-            own = getattr(self, role)
-            if value is not None and own is None:
-                raise InputError(f"This model was fitted without {role}=, so it takes none.")
             if value is not None:
-                roles = dataclasses.replace(roles, **{role: column_for(role, value, arrays)})  # type: ignore[arg-type]
-        return roles, arrays
+                if getattr(self, role) is None:
+                    raise InputError(f"This model was fitted without {role}=, so it takes none.")
+                names[role] = column_for(role, value, arrays)
+        return Roles(**names), arrays

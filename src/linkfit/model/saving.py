@@ -17,7 +17,7 @@ import linkfit.likelihood
 from linkfit.data.atomic import write_text
 from linkfit.errors import InputError
 from linkfit.formula.terms import Coded, Layout, Term
-from linkfit.formula.variables import Factor, Variable
+from linkfit.formula.variables import Variable
 from linkfit.likelihood.base import Likelihood
 from linkfit.likelihood.family import Family
 from linkfit.likelihood.glm import FAMILIES, glm_likelihood
@@ -40,9 +40,8 @@ def save(result: Result, path: str | os.PathLike[str]) -> None:
     """Write the result, with the statistics that its summary and tables take from the rows."""
     if result.training is not None:
         _ = result.loglik, result.null_deviance, result.boolean_columns
-        for variable in result.structure.layout.variables:
-            if isinstance(variable, Factor):
-                result.level_weights(variable)
+        for factor in result.structure.layout.factors:
+            result.level_weights(factor)
     known = {key: value for key, value in result.known.items() if is_plain(value)}
     body = _codec().write(result.replace(known=known, training=None), Result)
     head = {"format": FORMAT, "version": VERSION, "linkfit": linkfit.__version__}

@@ -98,9 +98,8 @@ def screen(tables: Parts[Table], roles: Roles, missing: str = "drop") -> Screene
     rows = report.faults.rows - dropped.incomplete - dropped.weightless
     if not rows:
         reasons = [str(dropped)] * bool(dropped.incomplete)
-        reasons += [f"{plural(dropped.weightless, 'row')} of zero weight"] * bool(
-            dropped.weightless
-        )
+        if dropped.weightless:
+            reasons.append(f"{plural(dropped.weightless, 'row')} of zero weight")
         raise InputError(
             f"There are no rows to fit: the data has {' and '.join(reasons) or 'none'}."
         )

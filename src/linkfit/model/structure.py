@@ -11,7 +11,7 @@ import numpy as np
 from linkfit.data.table import Array, Table
 from linkfit.formula.evaluate import canonical, numbers
 from linkfit.formula.terms import INTERCEPT, Layout
-from linkfit.formula.tree import Call, Expression, columns_of
+from linkfit.formula.tree import Call, Expression, Name, columns_of
 from linkfit.formula.variables import Factor
 from linkfit.model.absorbed import Effect
 from linkfit.model.roles import Roles
@@ -102,6 +102,12 @@ class Structure:
         variables = itertools.chain(self.layout.variables, *(e.factors for e in self.absorbed))
         parts = itertools.chain((v.expression for v in variables), self.offsets)
         return list(dict.fromkeys(name for part in parts for name in columns_of(part)))
+
+    @property
+    def column_factors(self) -> list[tuple[str, Factor]]:
+        """The factors that are a column as it stands, absorbed ones too, each with that column."""
+        factors = itertools.chain(self.layout.factors, *(e.factors for e in self.absorbed))
+        return [(f.expression.name, f) for f in factors if isinstance(f.expression, Name)]
 
     @property
     def columns(self) -> list[str]:

@@ -32,7 +32,6 @@ def estimates(result: Result, level: float, exponentiate: bool) -> Iterator[Esti
     starts = {int(places[0]): name for name, (_, places) in factors.items()}
     covered = {j for _, places in factors.values() for j in places.tolist()}
     constants = np.concatenate(result.structure.parameters.columns) == 0
-    separated = result.separation.coefficients if result.separation else ()
     for j, row in enumerate(wald.coefficient_table(result, level, exponentiate).itertuples()):
         if j in starts:
             (factor, reduced), places = factors[starts[j]]
@@ -41,7 +40,7 @@ def estimates(result: Result, level: float, exponentiate: bool) -> Iterator[Esti
                 factor.label, factor.expression
             )
             rows = list(wald.level_table(result, starts[j], level, exponentiate).itertuples())
-            lost = [result.structure.names[k] in separated for k in places]
+            lost = [result.structure.names[k] in result.separated for k in places]
             for i in reading_order(factor.levels):
                 base = reduced and i == factor.base
                 own = any(lost) if base else lost[i - (reduced and i > factor.base)]
@@ -49,7 +48,7 @@ def estimates(result: Result, level: float, exponentiate: bool) -> Iterator[Esti
                 reference = base and factor.coding == "treatment"
                 yield found._replace(remark="reference") if reference else found
         elif j not in covered:
-            found = _estimate(row.Index, None, row, row.Index in separated)
+            found = _estimate(row.Index, None, row, row.Index in result.separated)
             yield found._replace(constant=bool(constants[j]))
 
 

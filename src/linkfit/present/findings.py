@@ -5,7 +5,7 @@ import textwrap
 
 from linkfit.inference.checks.finding import Finding
 from linkfit.present.numbers import count
-from linkfit.present.sheet import WIDTH, printable
+from linkfit.present.sheet import HTML_CLASSES, WIDTH, printable
 
 NOTHING = (
     "No findings: nothing in the residuals, the terms or the levels is both significant and large "
@@ -21,7 +21,7 @@ class Findings(list[Finding]):
             return textwrap.fill(NOTHING, WIDTH)
         paragraphs = [self._heading()]
         for number, finding in enumerate(self, 1):
-            text, lead = printable(f"{_title(finding)}. {finding.message}"), f"{number}. "
+            text, lead = printable(f"{finding.title}. {finding.message}"), f"{number}. "
             indent = " " * len(lead)
             lines = textwrap.fill(text, WIDTH, initial_indent=lead, subsequent_indent=indent)
             paragraphs.append(f"{lines}\n{indent}Try: {finding.fix}")
@@ -29,17 +29,13 @@ class Findings(list[Finding]):
 
     def _repr_html_(self) -> str:
         items = "".join(
-            f"<li><p><b>{html.escape(_title(finding))}.</b> {html.escape(finding.message)}<br>"
+            f"<li><p><b>{html.escape(finding.title)}.</b> {html.escape(finding.message)}<br>"
             f"Try: <code>{html.escape(finding.fix)}</code></p></li>"
             for finding in self
         )
         body = f"<p>{self._heading()}</p><ol>{items}</ol>" if self else f"<p>{NOTHING}</p>"
-        return f'<div class="linkfit tex2jax_ignore mathjax_ignore">{body}</div>'
+        return f'<div class="{HTML_CLASSES}">{body}</div>'
 
     def _heading(self) -> str:
         advice = " One fault can cause another, so mend one and check again." * (len(self) > 1)
         return f"{count(len(self), 'finding')}.{advice}"
-
-
-def _title(finding: Finding) -> str:
-    return finding.kind.replace("_", " ").capitalize()

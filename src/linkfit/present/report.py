@@ -89,7 +89,7 @@ def _findings(check: Callable[[], Sequence[Any]]) -> Iterator[str]:
     if not findings:
         yield "<p>The checks found nothing wrong.</p>"
     for finding in findings:
-        kind = _text(finding.kind.replace("_", " ").capitalize())
+        kind = _text(finding.title)
         fix = f"<pre>{_text(finding.fix)}</pre>" if finding.fix else ""
         yield f'<div class="finding"><h3>{kind}</h3><p>{_text(finding.message)}</p>{fix}</div>'
 

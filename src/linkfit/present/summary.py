@@ -68,9 +68,8 @@ def _facts(result: Result) -> Iterator[tuple[str, str]]:
         )
     rows = [f"{result.nobs:,}"]
     rows += [f"dropped {dropped}"] * bool(dropped.incomplete)
-    rows += [f"left out {count(dropped.weightless, 'row')} of zero weight"] * bool(
-        dropped.weightless
-    )
+    if dropped.weightless:
+        rows.append(f"left out {count(dropped.weightless, 'row')} of zero weight")
     rows += [f"dropped {count(dropped.singletons, 'singleton')}"] * bool(dropped.singletons)
     rows += [f"dropped {dropped.perfect:,} in perfectly fitted groups"] * bool(dropped.perfect)
     yield "Rows", "; ".join(rows)
@@ -127,9 +126,8 @@ def _coefficients(result: Result, level: float) -> tuple[list[str], list[list[st
     columns[f"{100 * level:g}% interval"] = [
         f"{low} to {high:>{width}}" if low else "" for low, high in zip(*ends, strict=True)
     ]
-    separated = result.separation.coefficients if result.separation else ()
     for j in np.flatnonzero(np.isnan(table.estimate)):
-        columns["estimate"][j] = "+-inf" if table.index[j] in separated else "aliased"
+        columns["estimate"][j] = "+-inf" if table.index[j] in result.separated else "aliased"
     return list(columns), [list(row) for row in zip(*columns.values(), strict=True)]
 
 
@@ -154,14 +152,13 @@ def _statistics(result: Result) -> Iterator[tuple[str, str]]:
 
 def _notes(result: Result) -> Iterator[str]:
     structure = result.structure
-    separated = result.separation.coefficients if result.separation else ()
     names = [structure.names[j] for j in np.flatnonzero(np.isnan(result.coef))]
-    if aliased := [name for name in names if name not in separated]:
+    if aliased := [name for name in names if name not in result.separated]:
         by = "The absorbed effects and earlier" if structure.absorbed else "Earlier"
         how = "in the rows that bear on their part" if result.likelihood.informs(0) else "exactly"
         yield f"Aliased, so left out: {listing(aliased)}. {by} columns reproduce them {how}."
-    for factor in structure.layout.variables:
-        if isinstance(factor, Factor) and factor.pooled:
+    for factor in structure.layout.factors:
+        if factor.pooled:
             yield f"{factor.label} pools its rare levels as {POOL}: {listing(factor.pooled)}."
     if result.model.smearing is not None:
         yield (

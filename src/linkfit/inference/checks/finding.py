@@ -31,6 +31,10 @@ class Finding:
     message: str
     fix: str
 
+    @property
+    def title(self) -> str:
+        return self.kind.replace("_", " ").capitalize()
+
 
 class Responses(NamedTuple):
     """How many rows have each sort of y."""

@@ -79,7 +79,7 @@ def plotted_causes(result: Result) -> list[Cause]:
     """The variables that can be plotted. Without the rows, those are the factors."""
     if result.training is not None:
         return causes(result.structure.layout, result.rows("plot").data)
-    factors = (v for v in result.structure.layout.variables if isinstance(v, Factor))
+    factors = result.structure.layout.factors
     return [Cause(f.label, f.expression, (), f.levels, f.base) for f in factors]
 
 
@@ -99,7 +99,7 @@ def axis_of(result: Result, variable: str) -> Axis:
 
 
 def _factor(result: Result, cause: Cause) -> Factor:
-    factors = (v for v in result.structure.layout.variables if isinstance(v, Factor))
+    factors = result.structure.layout.factors
     own = Factor(cause.label, cause.expression, cause.levels)
     return next((f for f in factors if f.expression == cause.expression), own)
 

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from linkfit.errors import InputError, choose, listing, unknown
+from linkfit.errors import InputError, listing, unknown
 from linkfit.formula.tree import Expression, Name, Value
 from linkfit.formula.variables import Factor
 from linkfit.model.absorbed import SLACK
-from linkfit.model.model import SCALES, Model
+from linkfit.model.model import Model
 from linkfit.model.result import Result
 from linkfit.model.roles import array_name
 from linkfit.present.sql.dialect import Dialect, Node, double, if_present, operand, total
@@ -50,7 +50,7 @@ def _written(result: Result, sql: Dialect, scale: str, level: Any, roles: dict[s
 
 
 def _template(model: Model, scale: str, level: Any) -> str:
-    choose("scale", scale, SCALES)
+    model.require_scale(scale)
     likelihood, response = model.likelihood, model.structure.response
     if level is not None and not likelihood.categorical:
         raise InputError("level= is for multinomial and ordinal models. Leave it out.")
@@ -58,9 +58,7 @@ def _template(model: Model, scale: str, level: Any) -> str:
         if likelihood.predictors > 1:
             raise InputError("scale='link' is for a model with one linear predictor.")
         return "eta0"
-    if scale == "original":
-        if model.original is None:
-            raise InputError("scale='original' is for a linear model of log(y). Use 'response'.")
+    if scale == "original" and model.original:
         _, unit, shift = model.original
         return f"EXP({unit!r} * eta0) * {model.smearing!r} - {shift!r}".replace("inf", "9e999")
     means = likelihood.mean_sql()

@@ -71,10 +71,9 @@ TEMPLATES = {
     ("arctanh", 1): "(LOG1P(x) - LOG1P(-x)) / 2",
     ("sign", 1): "CAST(SIGN(x) AS DOUBLE)",
     # A half goes to the even neighbour, as in NumPy and R.
-    (
-        "round",
-        1,
-    ): "CASE WHEN x - FLOOR(x) = 0.5 THEN 2 * FLOOR(x / 2 + 0.5) ELSE FLOOR(x + 0.5) END",
+    ("round", 1): (
+        "CASE WHEN x - FLOOR(x) = 0.5 THEN 2 * FLOOR(x / 2 + 0.5) ELSE FLOOR(x + 0.5) END"
+    ),
     ("round", 2): "RINT(x * POWER(10, y)) / POWER(10, y)",
     ("minimum", 2): "CASE WHEN x <= y THEN x WHEN x > y THEN y END",
     ("maximum", 2): "CASE WHEN x >= y THEN x WHEN x < y THEN y END",
