@@ -35,7 +35,7 @@ class Effort(NamedTuple):
 
     @property
     def block_rows(self) -> int:
-        return int(np.clip(BLOCK_BYTES / (self.row_bytes + 1), 512, BLOCK_ROWS))
+        return min(max(int(BLOCK_BYTES / (self.row_bytes + 1)), 512), BLOCK_ROWS)
 
     @property
     def gram_rows(self) -> int:

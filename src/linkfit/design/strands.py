@@ -45,25 +45,25 @@ class Strand:
         return picked if self.values is None else picked * self.values
 
     def write(self, out: Array) -> None:
-        """Fill its columns of a zeroed X', which no other strand shares."""
+        """Fill its columns of a zeroed X', which no other strand shares. It may spoil row 0."""
         codes, columns, values = self.table
         if self.codes is None:
             out[columns[0]] = self.values
             return
-        used, which, first = np.arange(self.levels), self.codes, columns.min()
-        if self.levels > len(which):  # a table larger than the rows that use it
-            used, which = np.unique(which, return_inverse=True)
-            wanted = np.isin(codes, used)
-            codes, columns, values = (
-                used.searchsorted(codes[wanted]),
-                columns[wanted],
-                values[wanted],
-            )
-        own, place = np.unique(columns - first, return_inverse=True)
-        table = np.zeros((len(own), len(used)))
-        table[place, codes] = values
-        picked = table.take(which, axis=1)
-        out[first + own] = picked if self.values is None else picked * self.values
+        rows, own = np.arange(len(self.codes)), self.codes.astype(np.intp)
+        by = np.ones(len(rows)) if self.values is None else self.values
+        # One entry of each code at a time. Under treatment coding no code has a second.
+        while len(codes) and len(rows):
+            entry = np.full(self.levels, -1)
+            entry[codes] = np.arange(len(codes))
+            picked = entry.take(own)
+            column, value = np.append(columns, 0).take(picked), values.take(picked)
+            out.reshape(-1)[column * out.shape[1] + rows] = value * by
+            left = entry.take(codes) != np.arange(len(codes))
+            codes, columns, values = codes[left], columns[left], values[left]
+            if len(codes):
+                more = np.flatnonzero(np.bincount(codes, minlength=self.levels).take(own))
+                rows, own, by = rows[more], own[more], by[more]
 
 
 Coder = Callable[[Factor, Table], Array]  # a factor's codes, with unseen levels dealt with
@@ -170,7 +170,7 @@ def _joint(a: Strand, b: Strand) -> Array | None:
 def written_out(parts: Sequence[Strand], rows: int, width: int) -> Array:
     """The matrix X of these strands and the constant, column by column in memory."""
     out = np.zeros((width, rows))
-    out[0] = 1
     for strand in parts:
         strand.write(out)
+    out[0] = 1
     return out.T

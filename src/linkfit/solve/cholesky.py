@@ -1,5 +1,6 @@
 """The quadratic model of an unpenalised objective: a Cholesky factor with secant updates."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -25,7 +26,7 @@ def equilibrated(matrix: Array) -> tuple[Array, Array]:
 def upper_factor(matrix: Array) -> Array | None:
     """R with R'R = matrix, or None if it is not positive definite."""
     factor, failed = lapack.dpotrf(matrix.T) if len(matrix) else (matrix, 0)
-    return None if failed or not np.isfinite(factor.trace()) else factor
+    return None if failed or not math.isfinite(factor.trace()) else factor
 
 
 def inverted(factor: Array) -> Array:
@@ -40,7 +41,7 @@ class Cholesky:
     factor: Array
     lengths: Array
     definite: bool
-    secants: tuple[tuple[Array, Array], ...] = ()
+    secants: tuple[tuple[Array, Array, float], ...] = ()  # move, change, and their product
 
     @staticmethod
     def of(curvature: Array) -> "Cholesky":
@@ -67,18 +68,18 @@ class Cholesky:
 
     def step(self, point: Point) -> tuple[Array, float]:
         residual, shares = -point.gradient, []
-        for move, change in reversed(self.secants):
-            shares.append(move @ residual / (move @ change))
+        for move, change, bend in reversed(self.secants):
+            shares.append(move.dot(residual) / bend)
             residual = residual - shares[-1] * change
         step = self.solve(residual)
-        for (move, change), share in zip(self.secants, reversed(shares), strict=True):
-            step = step + (share - change @ step / (move @ change)) * move
+        for (move, change, bend), share in zip(self.secants, reversed(shares), strict=True):
+            step = step + (share - change.dot(step) / bend) * move
         return step, float(point.gradient @ step)
 
     def updated(self, move: Array, change: Array) -> "Cholesky":
-        if not move @ change > 0:
+        if not (bend := move @ change) > 0:
             return self
-        secants = (*self.secants[1 - SECANTS :], (move, change))
+        secants = (*self.secants[1 - SECANTS :], (move, change, bend))
         return Cholesky(self.factor, self.lengths, self.definite, secants)
 
     @cached_property

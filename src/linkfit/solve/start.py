@@ -29,7 +29,7 @@ PILOT_TOLERANCE = 3e-2  # about the sample's own error
 def sample_of(problem: Problem) -> Observations | None:
     """A sample that is much smaller than the data, if a useful one is."""
     rows = problem.data.census.rows
-    wanted = int(np.clip(rows * SAMPLE_SHARE, *SAMPLE_ROWS))
+    wanted = min(max(int(rows * SAMPLE_SHARE), SAMPLE_ROWS[0]), SAMPLE_ROWS[1])
     wanted = max(wanted, ROWS_PER_PARAMETER * len(problem.parameters))
     return problem.data.sample(wanted) if 6 * wanted <= rows else None
 
