@@ -205,7 +205,7 @@ class Fit:
         if kind := checked_kind(cov, cluster is not None):
             found = covariance(self.result.rows("Another covariance"), kind, cluster)
         shown = self.result.structure.shown
-        return pd.DataFrame(found.of()[shown, shown], names[shown], names[shown])
+        return pd.DataFrame(found.matrix()[shown, shown], names[shown], names[shown])
 
     # Advice
 

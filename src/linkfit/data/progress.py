@@ -2,7 +2,7 @@
 
 import sys
 import time
-from collections.abc import Iterable, Iterator, Sequence, Sized
+from collections.abc import Iterator, Sequence
 from typing import Any, Self, TypeVar
 
 T = TypeVar("T")
@@ -40,13 +40,9 @@ class Progress:
             self._bar.close()
 
 
-def tracked(
-    items: Iterable[T], label: str, total: int | None = None, unit: str = "step"
-) -> Iterator[T]:
+def tracked(items: Sequence[T], label: str, unit: str = "step") -> Iterator[T]:
     """Yield `items`, and count each as a step once the caller has finished with it."""
-    if total is None and isinstance(items, Sized):
-        total = len(items)
-    with Progress(label, total, unit) as progress:
+    with Progress(label, len(items), unit) as progress:
         for item in items:
             yield item
             progress.advance()

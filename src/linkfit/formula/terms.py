@@ -94,6 +94,10 @@ class Layout:
         """Each distinct variable, in order of appearance."""
         return tuple({id(v): v for term in self.terms for v in term.variables}.values())
 
+    def variables_of(self, terms: Iterable[int]) -> list[Variable]:
+        """Those of the terms with these numbers, once for each term that has them."""
+        return [variable for i in terms for variable in self.terms[i].variables]
+
     @property
     def factors(self) -> list[Factor]:
         return [variable for variable in self.variables if isinstance(variable, Factor)]

@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
@@ -79,9 +79,7 @@ class Spline:
 
     def basis(self, x: Array) -> Array:
         """A row for each column, a column for each x."""
-        from scipy.interpolate import BSpline
-
-        spline = BSpline.construct_fast(np.array(self.knots), np.array(self.mixing), self.degree)
+        spline = self._spline()
         if not self.linear_tails:
             return spline(x).T
         inside = np.clip(x, self.knots[0], self.knots[-1])
@@ -92,10 +90,13 @@ class Spline:
 
     def slopes(self, x: Array) -> Array:
         """The derivative of `basis`."""
+        inside = np.clip(x, self.knots[0], self.knots[-1]) if self.linear_tails else x
+        return self._spline()(inside, nu=1).T
+
+    def _spline(self) -> Any:
         from scipy.interpolate import BSpline
 
-        spline = BSpline.construct_fast(np.array(self.knots), np.array(self.mixing), self.degree)
-        return spline(np.clip(x, self.knots[0], self.knots[-1]) if self.linear_tails else x, nu=1).T
+        return BSpline.construct_fast(np.array(self.knots), np.array(self.mixing), self.degree)
 
 
 @dataclass(frozen=True)

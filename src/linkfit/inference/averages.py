@@ -187,7 +187,7 @@ class Scene:
 
 def lone_variable(model: Model, cause: Cause) -> Any:
     """The variable, if the cause is just one main effect and so only shifts the predictors."""
-    variables = [v for i in cause.terms for v in model.structure.layout.terms[i].variables]
+    variables = model.structure.layout.variables_of(cause.terms)
     offset = any(cause.expression == Name(name) for name in offset_columns(model))
     alone = len(variables) == 1 and variables[0].expression == cause.expression and not offset
     return variables[0] if alone else None
@@ -220,7 +220,7 @@ class OneMore(Query):
 
     def __call__(self, scene: Scene) -> Sums:
         expression, table = self.cause.expression, scene.table
-        variables = (v for i in self.cause.terms for v in scene.layout.terms[i].variables)
+        variables = scene.layout.variables_of(self.cause.terms)
         bands = [v.expression for v in variables if isinstance(v, Factor)]
         more = {band: evaluate(band, table) for band in bands}
         more[expression] = Numbers(numbers(expression, table) + 1)

@@ -57,8 +57,7 @@ def causes(layout: Layout, data: Observations) -> list[Cause]:
             levels = [*texts[expression]]
             return Cause(name, expression, terms, tuple(in_order(levels)))
         if expression in wide:
-            variables = (v for i in terms for v in layout.terms[i].variables)
-            smooth = any(is_smooth(v.expression, name) for v in variables)
+            smooth = any(is_smooth(v.expression, name) for v in layout.variables_of(terms))
             return Cause(name, expression, terms, smooth=smooth)
         levels = [False, True] if expression in booleans else [0, 1]
         return Cause(name, expression, terms, tuple(levels), binary=True)

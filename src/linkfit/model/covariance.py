@@ -31,19 +31,18 @@ class Covariance:
 
     def lengths(self, factor: Array) -> Array:
         """The standard errors of the combinations J b, given J root."""
-        squares = np.einsum(
-            "ij,ij->i", factor, factor if self.signs is None else factor * self.signs
-        )
+        squares = np.einsum("ij,ij->i", factor, self._signed(factor))
         return np.sqrt(np.where(squares < 0, np.nan, squares))
 
     def errors(self, jacobian: Array) -> Array:
         """The standard error of each row's combination of the coefficients."""
         return self.lengths(jacobian @ self.root)
 
-    def of(self, jacobian: Array | None = None) -> Array:
-        """The covariance of combinations of the coefficients, or of the coefficients themselves."""
-        factor = self.root if jacobian is None else jacobian @ self.root
-        matrix = factor @ (factor if self.signs is None else factor * self.signs).T
-        if jacobian is None:
-            matrix[self.undefined] = matrix[:, self.undefined] = np.nan
+    def matrix(self) -> Array:
+        """Written out, with NaN for the coefficients that have no standard error."""
+        matrix = self.root @ self._signed(self.root).T
+        matrix[self.undefined] = matrix[:, self.undefined] = np.nan
         return matrix
+
+    def _signed(self, factor: Array) -> Array:
+        return factor if self.signs is None else factor * self.signs

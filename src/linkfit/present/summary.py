@@ -23,9 +23,7 @@ def summary(result: Result, level: float = 0.95) -> Sheet:
     if result.method == PENALISED:
         return _penalised_summary(result)
     header, rows = _coefficients(result, level)
-    title = result.likelihood.title + (
-        ", Firth's bias reduction" if result.method == "firth" else ""
-    )
+    title = result.likelihood.title + ", Firth's bias reduction" * (result.method == "firth")
     notes = [*cautions(result), *_notes(result)]
     return Sheet(title, list(_facts(result)), header, rows, list(_statistics(result)), notes)
 
