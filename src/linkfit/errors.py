@@ -47,7 +47,8 @@ def unknown(what: str, name: object, choices: Iterable[object]) -> InputError:
     nearest = difflib.get_close_matches(str(name).casefold(), folded, n=1)
     if nearest:
         return InputError(f"There is no {what} {name!r}. Did you mean {folded[nearest[0]]!r}?")
-    return InputError(f"There is no {what} {name!r}. The choices are: {listing(known, 20)}.")
+    among = f"The choices are: {listing(known, 20)}." if known else "There are none."
+    return InputError(f"There is no {what} {name!r}. {among}")
 
 
 def choose(what: str, name: object, choices: Iterable[object]) -> None:

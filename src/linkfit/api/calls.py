@@ -56,6 +56,11 @@ class Request:
     def bind(self, kind: ResponseKind, *others: Formula) -> Bound:
         """The formula, and those of further predictors, bound to the data."""
         missing = self.keywords.get("missing", "drop")
+        if self.formula.absorbed:
+            self.source.require_memory(
+                "Absorbing effects needs all the rows in memory, and this data is streamed. Read "
+                "the columns into a frame, raise LINKFIT_MEMORY, or write the effects as factors."
+            )
         bound = bind_data((self.formula, *others), self.source, self.roles, kind, missing)
         return bound.with_structure(positional=self.formula.positional)
 

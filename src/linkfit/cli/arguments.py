@@ -160,6 +160,8 @@ def _predict(command: argparse.ArgumentParser) -> None:
     _add_level(command)
     for role in ("offset", "exposure"):
         add(f"--{role}", metavar="COLUMN|NUMBER", help="in place of the column that the fit used")
+    for role in ("trials", "weights"):
+        add(f"--{role}", metavar="COLUMN|NUMBER", help="likewise, for a prediction interval")
 
 
 def _compare(command: argparse.ArgumentParser) -> None:

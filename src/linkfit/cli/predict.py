@@ -1,6 +1,5 @@
 """`linkfit predict`: one batch of rows at a time, from the input to the output."""
 
-import dataclasses
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,7 +9,6 @@ import pyarrow as pa
 
 import linkfit
 from linkfit.cli.shared import check_outputs, data_file
-from linkfit.data.cells import MISSING, looks_numeric
 from linkfit.data.files import TEXT, File
 from linkfit.data.filesets import files_at
 from linkfit.data.opening import open_source
@@ -20,7 +18,7 @@ from linkfit.data.writing import format_of, write_tables
 from linkfit.errors import InputError, listing
 from linkfit.fit import Fit
 from linkfit.model.model import NO_ROWS
-from linkfit.model.structure import Structure
+from linkfit.model.spelling import as_fitted
 
 BATCH_CELLS = 1 << 21  # some tens of megabytes of text
 
@@ -30,24 +28,9 @@ def run(arguments: Namespace) -> None:
     file = data_file(arguments.data, arguments)
     check_outputs([arguments.output], file, File(arguments.model))
     fit = linkfit.load(arguments.model)
-    files = [_as_fitted(own, fit.result.structure) for own in files_at(file)]
+    files = [as_fitted(fit.result.structure, own) for own in files_at(file)]
     tables = _predicted(files, fit, arguments, numbers=kind in ("parquet", "xlsx"))
     write_tables(tables, arguments.output, *files[0].marks)
-
-
-def _as_fitted(file: File, structure: Structure) -> File:
-    """The file, read so that the model's levels stay what they were: NA a level, 007 not 7."""
-    text, keep = [*(file.text or ())], [*(file.keep or ())]
-    for column, factor in structure.column_factors:
-        levels = [level for level in factor.levels if isinstance(level, str)]
-        keep += [level for level in levels if level in MISSING]
-        if column in file.names and any(map(_would_be_typed, levels)):
-            text.append(column)
-    return dataclasses.replace(file, text=text, keep=keep)
-
-
-def _would_be_typed(level: str) -> bool:
-    return looks_numeric(level) or level.lower() in ("true", "false")
 
 
 def _batches(
@@ -59,7 +42,7 @@ def _batches(
     wanted = {*structure.inputs, arguments.offset or roles.offset}
     wanted |= {arguments.exposure or roles.exposure}
     if arguments.interval == "prediction":  # the spread of a response depends on these too
-        wanted |= {roles.trials, roles.weights}
+        wanted |= {arguments.trials or roles.trials, arguments.weights or roles.weights}
     open_source(files[0]).checked(structure.inputs)
     rows = max(BATCH_CELLS // max(len(names), 1), 1)
     for file in files:
@@ -83,6 +66,8 @@ def _predicted(
     """The input's batches with the new columns. After a fault, the rest are only inspected."""
     model, done = fit.result.model, NO_ROWS
     keywords = {r: _column_or_number(arguments, r, files[0]) for r in ("offset", "exposure")}
+    sizes = {r: _column_or_number(arguments, r, files[0]) for r in ("trials", "weights")}
+    options = keywords | sizes
     with Progress("Predicting", unit="row") as progress:
         for batch, original in _batches(files, fit, arguments, numbers):
             source, roles = model.open(batch, **keywords)
@@ -90,8 +75,9 @@ def _predicted(
             with _counting_after(done.faults.rows):
                 done = done.then(model.on(table, roles, arguments.scale, arguments.unseen))
             if not done.faults.found:
-                added = _named(fit, done.values, arguments.name, arguments.scale)
-                yield _beside(original, added | _intervals(fit, batch, arguments, keywords))
+                values = model.shown(done.values, arguments.scale)
+                added = _named(fit, values, arguments.name, arguments.scale)
+                yield _beside(original, added | _intervals(fit, batch, arguments, options))
             progress.advance(len(batch))
     done.report()
 

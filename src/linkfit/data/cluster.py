@@ -180,6 +180,9 @@ class ClusterFrame(DaskQuery):
     def __reduce__(self) -> Any:
         raise unpicklable()
 
+    def require_memory(self, refusal: str) -> None:
+        raise InputError(refusal)
+
     def verify(self) -> None:
         if self._client.status != "running":
             raise InputError("The Dask client that held the rows is closed. Fit the model again.")

@@ -17,14 +17,14 @@ from linkfit.data.source import Array2D, Frame, SmallFile, Source
 from linkfit.errors import InputError
 
 
-def open_source(data: Any) -> Source:
+def open_source(data: Any, prepare: Callable[[File], File] = lambda file: file) -> Source:
     """The source of a table, a dict, a file or a lazy frame."""
     if isinstance(data, Source):
         return data
     if isinstance(data, pd.DataFrame | Mapping):
         return Frame(data)
     if isinstance(data, _PATH) or _are_paths(data):
-        return _open_files([data] if isinstance(data, _PATH) else data)
+        return _open_files([data] if isinstance(data, _PATH) else data, prepare)
     kind = library(data).lstrip("_"), type(data).__name__
     if kind in _TABLES:
         return Frame(data)
@@ -40,8 +40,9 @@ def _are_paths(data: Any) -> bool:
     return isinstance(data, list | tuple) and bool(data) and all(isinstance(p, _PATH) for p in data)
 
 
-def _open_files(paths: Sequence[Any]) -> Source:
+def _open_files(paths: Sequence[Any], prepare: Callable[[File], File]) -> Source:
     files = [f for path in paths for f in files_at(path if isinstance(path, File) else File(path))]
+    files = list(map(prepare, files))
     return SmallFile(files[0]) if len(files) == 1 and files[0].size <= budget() else FileSet(files)
 
 

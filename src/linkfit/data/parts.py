@@ -40,11 +40,16 @@ class Parts(ABC, Generic[T]):
 
     def whole(self, purpose: str) -> T:
         """The one part that holds all rows. Data that is not in memory is never collected."""
-        raise InputError(
-            f"{purpose} needs all the rows in memory, and this data is streamed. "
-            "Use predict() on the source, or fit a table that is in memory. Files and local "
-            "queries are read into memory if LINKFIT_MEMORY (such as 8GB) leaves room for them."
-        )
+        raise InputError(not_in_memory(purpose))
+
+
+def not_in_memory(purpose: str) -> str:
+    """Why streamed data is refused."""
+    return (
+        f"{purpose} needs all the rows in memory, and this data is streamed. "
+        "Use predict() on the source, or fit a table that is in memory. Files and local "
+        "queries are read into memory if LINKFIT_MEMORY (such as 8GB) leaves room for them."
+    )
 
 
 def unpicklable() -> InputError:

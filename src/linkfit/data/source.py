@@ -14,7 +14,7 @@ from linkfit.data.custody import COPIED_CELLS, Custody
 from linkfit.data.files import TEXT, File
 from linkfit.data.parts import InMemory, Parts
 from linkfit.data.table import Column, Labels, Matrix, Table, constant
-from linkfit.errors import InputError, unknown
+from linkfit.errors import InputError, plural, unknown
 
 
 class Source(ABC):
@@ -47,6 +47,10 @@ class Source(ABC):
     def batches(self, names: Sequence[str]) -> Iterator[Table]:
         """These columns in row order, for one use: nothing is stored, and types may differ."""
         yield self.read(names).whole("This")
+
+    def require_memory(self, refusal: str) -> None:
+        """Raise `refusal` as soon as it shows that the rows will not be held in memory."""
+        return
 
     def afresh(self) -> "Source":
         """The source for another fit, whose rows need not line up with this one's."""
@@ -121,7 +125,10 @@ class Array2D(Resident):
         values = _as_matrix(values)
         rows, width = values.shape
         if names is not None and len(names) != width:
-            raise InputError(f"X has {width} columns, but the model has {len(names)}.")
+            raise InputError(
+                f"X has {plural(width, 'column')}, but the model has {len(names)}. Give the same "
+                "columns, and a single row as a matrix of one row."
+            )
         super().__init__([f"x{j}" for j in range(width)] if names is None else names, rows)
         if values.size <= COPIED_CELLS:
             values = values.copy()
@@ -226,6 +233,9 @@ class Extended(Source):
                 yield table.with_columns(columns | scalars)
         for name, column in self._columns.items():
             _require_length(name, column, start)
+
+    def require_memory(self, refusal: str) -> None:
+        self._base.require_memory(refusal)
 
     def verify(self) -> None:
         self._base.verify()

@@ -23,6 +23,7 @@ from linkfit.data.shelf import Shelf, Stored, budget
 from linkfit.data.source import Source
 from linkfit.data.table import Numbers, Table
 from linkfit.data.threads import add
+from linkfit.errors import InputError
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -100,6 +101,7 @@ class Stream(Source):
         self._readings: list[list[Stored[Table]]] = []
         self._resident: Table | None = None
         self._passes = Passes()
+        self._refusal = ""  # if the rows are of no use unless they fit in memory
 
     @abstractmethod
     def pieces(self, names: Sequence[str], rows: int) -> Iterator[Piece]:
@@ -107,6 +109,11 @@ class Stream(Source):
 
     def verify(self) -> None:
         """Nothing can change the rows that were stored."""
+
+    def require_memory(self, refusal: str) -> None:
+        if self._readings:
+            raise InputError(refusal)
+        self._refusal = refusal
 
     def batches(self, names: Sequence[str]) -> Iterator[Table]:
         wanted = self.checked(names)
@@ -135,6 +142,7 @@ class Stream(Source):
         self._size = self._size or part_rows(len(new))
         shelf, types, stored, rows = Shelf(), Types(), [], 0
         parts = _regrouped(self._agreeing([*old, *new]), self._size, types)
+        most = rows_in(budget() // 2, len(new))  # joining the parts holds them twice for a moment
         with Progress("Reading", unit="row") as progress:
             for part, before in itertools.zip_longest(parts, self._parts_of(old) if old else ()):
                 if old and (part is None or before is None):
@@ -144,8 +152,9 @@ class Stream(Source):
                 stored.append(shelf.put(compact(Table(part.rows, {n: part[n] for n in new}))))
                 rows += part.rows
                 progress.advance(part.rows)
-        # Joining the parts holds them twice for a moment.
-        small = not self._types and rows <= rows_in(budget() // 2, len(new))
+                if self._refusal and not self._types and rows > most:
+                    raise InputError(self._refusal)
+        small = not self._types and rows <= most
         if small or self._resident:
             table = concatenated([part.open().value for part in stored], types)
             self._resident = (self._resident or table).with_columns(table.columns)

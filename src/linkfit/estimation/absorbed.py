@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from linkfit.data.faults import Inspection
-from linkfit.data.parts import InMemory
 from linkfit.data.table import Array
 from linkfit.errors import InputError, choose, plural
 from linkfit.estimation.steps import Bound, conclude
@@ -53,18 +52,13 @@ def _require_possible(bound: Bound, method: str) -> Kept:
             'method="firth" adjusts every coefficient, so it cannot absorb effects. Write them as '
             "ordinary factors, with C() in place of |."
         )
-    if not isinstance(bound.screened.kept, InMemory):
-        raise InputError(
-            "Absorbing effects needs all the rows in memory, and this data is streamed. Read the "
-            "columns into a frame first, raise LINKFIT_MEMORY, or write the effects as factors."
-        )
     rows, width = bound.screened.rows, bound.structure.layout.width
     if rows * width > MAX_CELLS:
         raise InputError(
             f"With absorbed effects, {rows:,} rows of {width - 1:,} slopes are over the limit of "
             f"{MAX_CELLS:,} values. Move the factors with most levels after the |."
         )
-    return bound.screened.kept.part
+    return bound.screened.kept.whole("Absorbing effects")
 
 
 def _bind(product: tuple[Expression, ...], binder: Binder, kept: Kept) -> tuple[Effect, Array]:

@@ -26,14 +26,20 @@ class Delta:
         """The values, flattened, and their errors. They were made by changing these terms."""
         result = self._result
         values, jacobian = values.ravel(), jacobian.reshape(values.size, -1)
-        columns = np.concatenate(result.structure.parameters.columns)
-        touched = np.isin(columns, result.structure.layout.span(terms))
-        null = self._null[1][:, touched[self._null[0]]]
-        scale = np.nan_to_num(np.abs(jacobian)) @ np.abs(null)
-        unknown = (np.abs(np.nan_to_num(jacobian) @ null) > ESTIMABLE * scale).any(axis=1)
-        values = np.where(unknown, np.nan, values)
+        touched = self._touched(terms)
+        values = np.where(self.inestimable(jacobian, terms), np.nan, values)
         undefined = np.isnan(values) | (jacobian[:, touched & decided(result)] != 0).any(axis=1)
         return values, np.where(undefined, np.nan, result.covariance.errors(jacobian))
+
+    def inestimable(self, jacobian: Array, terms: Sequence[int]) -> Array:
+        """Marks the functions that depend on an aliased coefficient of these terms."""
+        null = self._null[1][:, self._touched(terms)[self._null[0]]]
+        scale = np.nan_to_num(np.abs(jacobian)) @ np.abs(null)
+        return (np.abs(np.nan_to_num(jacobian) @ null) > ESTIMABLE * scale).any(axis=-1)
+
+    def _touched(self, terms: Sequence[int]) -> Array:
+        structure = self._result.structure
+        return np.isin(np.concatenate(structure.parameters.columns), structure.layout.span(terms))
 
     @cached_property
     def _null(self) -> tuple[Array, Array]:

@@ -211,13 +211,23 @@ def _tabulated(
     names, settings = _settings(result, at)
     if both := [name for name in groups if name in (at or ())]:
         raise InputError(f"{both[0]!r} is in both by= and at=. Leave it out of one.")
-    grouped, tables = training.with_columns(training.data, training.source, groups), {}
+    grouped = training.with_columns(training.data, training.source, groups)
+    tables: dict[tuple[Any, ...], pd.DataFrame] = {}
     grouping = Grouping.of(groups, grouped.parts.map(lambda rows: rows.table))
-    queries = [_query(model, cause, continuous) for cause in wanted]
+    delta = Delta(result)
+
+    def averaged(model: Model, data: Observations) -> dict[Key, list[Average]]:
+        return _averages(model, data, [_query(model, c, continuous) for c in wanted], grouping)
+
     for key, held in settings.items():
         data = grouped.map(partial(_held, model, held)) if held else grouped
-        for group, found in _averages(model, data, queries, grouping).items():
-            tables[key + group] = table(found)
+        found = averaged(model, data)
+        if model.direction is not None and training.solution.aliased.any():
+            # A row at its limit has no slope to show that it lies in an empty cell.
+            for group, finite in averaged(dataclasses.replace(model, direction=None), data).items():
+                for cause, own, other in zip(wanted, found[group], finite, strict=True):
+                    own.values[delta.inestimable(other.jacobian, cause.terms)] = np.nan
+        tables |= {key + group: table(own) for group, own in found.items()}
     return _joined(tables, names + groups)
 
 

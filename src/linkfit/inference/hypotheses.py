@@ -33,7 +33,7 @@ class WaldTest:
     table: pd.DataFrame
 
     def __repr__(self) -> str:
-        return f"{self._headline()}\n\n{self.table}"
+        return f"{self._headline()}\n\n{self.table.to_string()}"
 
     def _repr_html_(self) -> str:
         return f"<p>{self._headline()}</p>{self.table.to_html()}"

@@ -9,6 +9,7 @@ import pandas as pd
 from scipy import special
 
 from linkfit.data.faults import Inspection
+from linkfit.data.parts import not_in_memory
 from linkfit.data.table import Array, Table
 from linkfit.data.threads import fill_blocks
 from linkfit.design.base import Design
@@ -46,6 +47,7 @@ def interval(
     z, model, predicting = critical(level, result.covariance.df), result.model, kind == "prediction"
     _require_possible(result, predicting, scale)
     source, roles = model.open(new, offset=keywords["offset"], exposure=keywords["exposure"])
+    source.require_memory(not_in_memory("interval"))
     arrays: dict[str, Any] = {}
     sizes = _sizes(result, keywords, source.names, arrays) if predicting else Roles()
     names = result.structure.inputs + roles.columns + sizes.columns
@@ -146,17 +148,15 @@ def _sizes(
     result: Result, keywords: Mapping[str, Any], columns: Any, arrays: dict[str, Any]
 ) -> Roles:
     """The trials and weights of the new rows: from keywords, or the columns that the fit used."""
-    fitted, training = result.structure.roles, result.training
+    fitted = result.structure.roles
     if keywords["trials"] is not None and not result.likelihood.takes_trials:
         raise InputError("trials= belongs to the binomial families. Leave it out.")
-    # Weights on whole counts only repeat their terms, and say nothing of a row's spread.
-    repeats = result.likelihood.counts and training is not None and not training.reading.rates
+    repeats = result.weights_repeat
     names = {}
     for role in ("trials", "weights"):
         own = None if role == "weights" and (repeats or fitted.trials) else getattr(fitted, role)
         names[role] = column_for(role, keywords[role], arrays) or own
-        unsure = role == "weights" and result.likelihood.counts and training is None
-        if own and keywords[role] is None and (own not in columns or unsure):
+        if own and keywords[role] is None and own not in columns:
             raise InputError(
                 f"A prediction interval depends on each new row's {role}, which the fit took "
                 f"from {own!r}. Pass {role}=, as a column's name, an array or one number."

@@ -18,6 +18,7 @@ from linkfit.solve.problem import Parameters
 
 # A predictor is in a design's span if the squared share left over is under this.
 SPANNED = 1e-14
+NO_GAIN = 1e-6  # in twice the log-likelihood, which is as closely as two optima agree
 _INSTEAD = "Use lf.compare to set them side by side."
 
 
@@ -42,6 +43,8 @@ def nested_anova(results: Sequence[Result]) -> pd.DataFrame:
 
 def _test(small: Result, large: Result, largest: Result) -> tuple[float, float, float, float]:
     df, change = large.size - small.size, small.deviance - large.deviance
+    if _at_edge(small, large):
+        return df, *_edge_test(small, large, df)
     if large.covariance.robust:
         return df, change, *referred(_wald(small, large), df, large.covariance.df)
     if small.covariance.robust:
@@ -54,6 +57,26 @@ def _test(small: Result, large: Result, largest: Result) -> tuple[float, float, 
         return df, change, *referred(max(change, 0.0), df, math.inf)
     chi_squared = np.divide(max(change, 0.0), largest.dispersion)
     return df, change, *referred(chi_squared, df, largest.covariance.df)
+
+
+def _at_edge(small: Result, large: Result) -> bool:
+    """Whether the smaller fit is the larger with an estimated shape at the end of its range."""
+    edge = large.likelihood.at_edge
+    free = large.estimated or large.likelihood.predictors > small.likelihood.predictors
+    return bool(free) and edge is not None and edge.title == small.likelihood.title
+
+
+def _edge_test(small: Result, large: Result, df: int) -> tuple[float, float, float]:
+    """There the statistic is chi-squared on df or df - 1, with even odds (Self and Liang, 1987)."""
+    if small.covariance.robust or large.covariance.robust:
+        raise InputError(
+            "A test between families trusts the likelihood, which a robust or clustered "
+            "covariance does not. Fit both with cov='model'."
+        )
+    change = 2 * (large.loglik - small.loglik)
+    statistic = max(change, 0.0)
+    fewer = referred(statistic, df - 1, math.inf)[1] if df > 1 else float(statistic < NO_GAIN)
+    return change, statistic, (referred(statistic, df, math.inf)[1] + fewer) / 2
 
 
 def _wald(small: Result, large: Result) -> float:
@@ -82,7 +105,8 @@ def _require_nested(small: Result, large: Result) -> None:
     a, b = small.likelihood, large.likelihood
     given = [name for name in b.shapes if name not in large.estimated]
     same = a.title == b.title and a.predictors == b.predictors
-    if not same or any(a.shapes[name] != b.shapes[name] for name in given):
+    same = same and all(a.shapes[name] == b.shapes[name] for name in given)
+    if not (same or _at_edge(small, large)):
         raise InputError(f"The fits differ in family, link or shape, so are not nested. {_INSTEAD}")
     if small.nobs != large.nobs or not _same_rows(small, large):
         raise InputError(
@@ -113,7 +137,7 @@ def _spans(small: Result, large: Result, wanted: Array) -> bool:
     extent = np.where(inner.extent > 0, inner.extent, 1)
     vectors = inner.parameters.spread(np.random.default_rng(0).uniform(1, 2, len(extent)) / extent)
     pairs = inner.data.parts.zip(outer.data.parts)
-    for k, columns in enumerate(outer.parameters.only(wanted).columns):
+    for k, columns in enumerate(outer.parameters.only(wanted).columns[: len(vectors)]):
 
         def target(pair: tuple[Rows, Rows], k: int = k) -> Rows:
             a, b = pair

@@ -9,7 +9,6 @@ from typing import Any, TypeVar
 import numpy as np
 
 from linkfit.data.faults import Faults, Inspection
-from linkfit.data.opening import open_source
 from linkfit.data.parts import Parts
 from linkfit.data.source import Source
 from linkfit.data.table import Array, Table
@@ -193,7 +192,7 @@ def _opened(model: Model, data: Any, keywords: Mapping[str, Any]) -> tuple[Sourc
     elif structure.positional is not None and isinstance(data, np.ndarray):
         raise InputError("Scoring needs the response too. Pass data=(X, y).")
     given = {role: keywords.get(role) for role in ("offset", "exposure")}
-    source, read = model.open(data if structure.positional else open_source(data), **given)
+    source, read = model.open(data, **given)
     named = {"offset": read.offset, "exposure": read.exposure}
     for role in ("weights", "frequencies", "trials"):
         name = column_for(role, keywords.get(role), arrays) or getattr(structure.roles, role)

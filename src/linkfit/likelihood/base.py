@@ -174,6 +174,11 @@ class Likelihood(ABC):
         """The model in a few words."""
         return self.name
 
+    @property
+    def at_edge(self) -> "Likelihood | None":
+        """The simpler model that this one becomes at an end of its shape's range."""
+        return None
+
     def meaning(self, levels: Sequence[str]) -> str | None:
         """What the predictors stand for, given the response's levels, if that needs saying."""
         return None

@@ -159,6 +159,10 @@ class Glm(Likelihood):
         return f"{self.name.replace('_', ' ').capitalize()} family, {self.link.name} link"
 
     @property
+    def at_edge(self) -> Likelihood | None:
+        return Glm(Poisson(), self.link) if isinstance(self.family, NegativeBinomial) else None
+
+    @property
     def shapes(self) -> dict[str, float | None]:
         return self.family.parameters
 

@@ -132,6 +132,14 @@ class TwoPart(Joint):
         law, mean = self._law(eta), self.mean(eta)
         return np.maximum(mean * (law.variance / law.mu + (law.mu - mean)), 0)
 
+    def positive_moments(self, eta: Etas) -> tuple[Array, Array, Array]:
+        """The mean, variance and third central moment of a positive count under Poisson's law."""
+        mu = PoissonLaw(eta[0]).mu
+        lift = mu / np.expm1(np.minimum(mu, LARGEST_EXPONENT))  # of the mean, by truncation
+        mean = mu + lift
+        variance = mean * (1 - lift)
+        return mean, variance, variance * (1 - lift) + mean * lift * (mean - 1)
+
     def deviance_residual(self, y: Array, eta: Etas) -> Array:
         """Against the best that both parts can do for the row, at the same theta."""
         counts, at = np.unique(y, return_inverse=True)
@@ -192,6 +200,10 @@ class TwoPart(Joint):
     def title(self) -> str:
         family = "Poisson" if self.family == "poisson" else "negative binomial"
         return f"{self.kind.replace('_', '-').capitalize()} {family} model"
+
+    @property
+    def at_edge(self) -> "TwoPart | None":
+        return None if self.family == "poisson" else type(self)("poisson")
 
     def meaning(self, levels: Sequence[str]) -> str | None:
         return f"the log rate of the counts; 'zero:' is the log odds of {self._event}"

@@ -4,6 +4,7 @@ Reading builds only the classes that the annotations name, and checks each value
 annotation. Nothing that a file says is ever imported, looked up as an attribute, or run.
 """
 
+import base64
 import dataclasses
 import math
 import types
@@ -96,7 +97,7 @@ class Codec:
         if rule := self._rule(hint):
             return rule.read(self, value)
         if hint is np.ndarray:
-            return _read_array(**_checked(value, dict))
+            return (_read_packed if "nonzero" in _checked(value, dict) else _read_array)(**value)
         if hint is float:
             return _read_float(value)
         return (
@@ -166,9 +167,33 @@ def _read_plain(value: Any) -> Any:
     return _read_float(value.get("float")) if isinstance(value, dict) else value
 
 
+def _order(array: np.ndarray) -> Literal["C", "F"]:
+    """The order in memory decides the order of sums, and so the last bit of a product."""
+    return "F" if np.isfortran(array) else "C"
+
+
+def write_packed(array: np.ndarray) -> dict[str, Any]:
+    """An array of floats as the bytes of those that are not zero, and a bit to place each."""
+    order = _order(array)
+    bits = array.ravel(order).astype("<f8").view("<u8")
+    parts = {"nonzero": np.packbits(bits != 0), "bytes": bits[bits != 0]}
+    encoded = {key: base64.b64encode(part.tobytes()).decode() for key, part in parts.items()}
+    return {"shape": list(array.shape), "order": order} | encoded
+
+
+def _read_packed(shape: Any, order: Any, nonzero: Any, bytes: Any) -> np.ndarray:
+    marks, values = (base64.b64decode(text, validate=True) for text in (nonzero, bytes))
+    size = math.prod(_checked(length, int) for length in _checked(shape, list))
+    require(min(shape, default=0) >= 0 and len(marks) == (size + 7) // 8, "an array is cut short")
+    places = np.unpackbits(np.frombuffer(marks, np.uint8), count=size).astype(bool)
+    require(len(values) == 8 * places.sum(), "an array has too few or too many values")
+    array = np.zeros(size)
+    array[places] = np.frombuffer(values, "<f8")
+    return array.reshape(shape, order=order)
+
+
 def _write_array(array: np.ndarray) -> dict[str, Any]:
-    # The order in memory decides the order of sums, and so the last bit of a product.
-    order: Any = "F" if np.isfortran(array) else "C"
+    order = _order(array)
     dtype, values = _DTYPES[array.dtype.kind], array.ravel(order).tolist()
     values = values if np.isfinite(array).all() else list(map(_write_float, values))
     return {"dtype": dtype, "shape": list(array.shape), "order": order, "values": values}

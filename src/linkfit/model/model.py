@@ -23,6 +23,7 @@ from linkfit.likelihood.base import Likelihood
 from linkfit.model.absorbed import EffectValues, Share, share
 from linkfit.model.roles import Roles
 from linkfit.model.screen import any_of, flag_infinite, flag_undefined, missing_by_column
+from linkfit.model.spelling import as_fitted
 from linkfit.model.structure import Structure
 from linkfit.solve.separation import MOVED
 
@@ -112,7 +113,9 @@ class Model:
         names = self.structure.positional
         if names is not None and isinstance(new, pd.DataFrame) and names[:1] == ("x0",):
             new = new if "x0" in new.columns else new.to_numpy()
-        return open_source(new) if names is None else open_matrix(new, names)
+        if names is not None:
+            return open_matrix(new, names)
+        return open_source(new, lambda file: as_fitted(self.structure, file))
 
     def open(self, new: Any, **keywords: Any) -> tuple[Source, Roles]:
         """The source of new data, with the roles that prediction reads."""
@@ -135,11 +138,14 @@ class Model:
         table = source.read(self.structure.inputs + roles.columns).whole("predict")
         predicted = self.on(table, roles, scale, unseen)
         predicted.report()
-        if scale == "link" and self.likelihood.predictors > 1:
-            # Cuts and shapes are the same in every row, and are among the estimates.
-            shown = sum(p.shape is None for p in self.structure.predictors)
-            return predicted.values[0 if self.likelihood.stand_ins else slice(shown)].T
-        return predicted.values.T
+        return self.shown(predicted.values, scale).T
+
+    def shown(self, values: Array, scale: str) -> Array:
+        """The values of `on` without cuts and shapes, which are the same in every row."""
+        if scale != "link" or self.likelihood.predictors == 1:
+            return values
+        count = sum(p.shape is None for p in self.structure.predictors)
+        return values[0 if self.likelihood.stand_ins else slice(count)]
 
     def require_scale(self, scale: str) -> None:
         """Refuse a scale that this model cannot predict on."""

@@ -10,7 +10,7 @@ from linkfit.data.table import Array, Table
 from linkfit.data.threads import sum_blocks
 from linkfit.design.encode import encode
 from linkfit.design.rows import Observations, Rows
-from linkfit.errors import InputError
+from linkfit.errors import InputError, listing
 from linkfit.formula.evaluate import numbers
 from linkfit.formula.tree import Expression, text
 from linkfit.likelihood.base import Likelihood
@@ -161,9 +161,8 @@ def _flag_support(
         problem = f"{about} must be between 0 and its trials, {trials!r}, but is not"
         remedy = "Correct those rows."
     if response.levels:
-        inspection.flag(
-            np.isnan(raw), None, f"{about} has a level that the fit lacks", "Remove them."
-        )
+        spelling = f"Spell its levels as the fit does ({listing(response.levels)}), or remove them."
+        inspection.flag(np.isnan(raw), None, f"{about} has a level that the fit lacks", spelling)
     inspection.flag(support.excludes(outcome.y), raw, problem, remedy)
     inspection.flag(np.abs(outcome.y) > LARGEST, raw, f"{about} is beyond {LARGEST}", _RESCALE)
 

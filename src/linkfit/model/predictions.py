@@ -60,6 +60,7 @@ class Prediction:
         """Those of the result's columns. Predicting no rows also checks the options."""
         empty = Table(0, {name: Numbers(np.empty(0)) for name in self._inputs(roles)})
         values = self.model.on(empty, roles, self.scale, self.unseen).values
+        values = self.model.shown(values, self.scale)
         if values.ndim == 1:
             return [COLUMN]
         levels = self.model.structure.response.levels
@@ -73,7 +74,7 @@ class Prediction:
             for table in source.batches(self._inputs(roles)):
                 done = done.then(self.model.on(table, roles, self.scale, self.unseen))
                 if not done.faults.found:
-                    yield done.values.T
+                    yield self.model.shown(done.values, self.scale).T
                 progress.advance(table.rows)
         done.report()
 

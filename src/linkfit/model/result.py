@@ -153,6 +153,13 @@ class Result:
         return self.rank + (self.likelihood.dispersion is None) + len(self.estimated)
 
     @property
+    def weights_repeat(self) -> bool:
+        """Weights on whole counts only repeat their terms, and say nothing of a row's spread."""
+        if not (self.likelihood.counts and self.structure.roles.weights):
+            return False
+        return bool(self.remembered("weights_repeat", lambda training: not training.reading.rates))
+
+    @property
     def aic(self) -> float:
         return self._criterion(2)
 

@@ -1,5 +1,6 @@
 """Saved models: a result without its rows, as versioned JSON. docs/saving.md has the format."""
 
+import dataclasses
 import hashlib
 import importlib
 import json
@@ -22,8 +23,9 @@ from linkfit.likelihood.base import Likelihood
 from linkfit.likelihood.family import Family
 from linkfit.likelihood.glm import FAMILIES, glm_likelihood
 from linkfit.likelihood.links import LINKS, Link, as_instance
-from linkfit.model.codec import Codec, Malformed, Rule, is_plain, require
+from linkfit.model.codec import Codec, Malformed, Rule, is_plain, require, write_packed
 from linkfit.model.consistency import check_result
+from linkfit.model.covariance import Covariance
 from linkfit.model.result import Result
 
 FORMAT, VERSION = "linkfit model", 1
@@ -39,7 +41,7 @@ class _NeedsOwn(Exception):
 def save(result: Result, path: str | os.PathLike[str]) -> None:
     """Write the result, with the statistics that its summary and tables take from the rows."""
     if result.training is not None:
-        _ = result.loglik, result.null_deviance, result.boolean_columns
+        _ = result.loglik, result.null_deviance, result.boolean_columns, result.weights_repeat
         for factor in result.structure.layout.factors:
             result.level_weights(factor)
     known = {key: value for key, value in result.known.items() if is_plain(value)}
@@ -112,11 +114,18 @@ def _codec(family: Any = None, link: Any = None) -> Codec:
     return Codec(
         {
             Layout: Rule(_write_layout, _read_layout),
+            Covariance: Rule(_write_covariance, partial(Codec.read_record, kinds=[Covariance])),
             Likelihood: Rule(Codec.write_record, _read_likelihood),
             Family: Rule(_write_family, partial(_read_family, family)),
             Link: Rule(_write_link, partial(_read_link, link)),
         }
     )
+
+
+def _write_covariance(codec: Codec, covariance: Covariance) -> dict[str, Any]:
+    """The factor is most of a file, and often triangular, so it is packed."""
+    rest = dataclasses.replace(covariance, root=np.empty(0))
+    return codec.write_record(rest) | {"root": write_packed(covariance.root)}
 
 
 def _write_layout(codec: Codec, layout: Layout) -> dict[str, Any]:

@@ -83,7 +83,10 @@ def flag_undefined(
         problem, remedy = f"{text(first)} is outside the edges of its cut()", "Widen the edges."
     elif canonical(expression) in ("log", "log2", "log10"):
         problem = f"{text(expression)} is undefined, as {text(first)} is zero or negative,"
-        remedy = "Use log1p() or another curve, or remove those rows."
+        remedy = (
+            "Use log1p() or another curve, or remove those rows. For an offset, pass the column "
+            "as exposure=, which allows zeros."
+        )
     shown = None if isinstance(first, Value) else evaluate(first, table)
     inspection.flag(bad if skip is None else bad & ~skip, shown, problem, remedy)
 

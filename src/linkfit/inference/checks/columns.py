@@ -134,9 +134,18 @@ def _pooling(case: Case, factor: Factor, rows: Array, largest: float) -> tuple[s
     least = int(max(largest, enough, ordered[1])) + 1
     if least > ordered[-1]:
         return "Pooling would leave one level, so leave the factor out.", case.dropping([factor])
-    pooled = [level for level, size in zip(factor.levels, rows, strict=True) if size < least]
+    sizes = list(zip(factor.levels, rows, strict=True))
+    pooled = [level for level, size in sizes if size < least]
     fix = case.replacing(factor, functools.partial(_with_min_count, least, pooled))
-    return f"Pool {listing(pooled, 5)}, if they are alike.", fix
+    sound = [f"{x} ({plural(n, 'row')})" for x, n in sizes if THIN_ROWS <= n < least]
+    if not sound:
+        return f"Pool {listing(pooled, 5)}, if they are alike.", fix
+    return (
+        f"Too few rows are rare to make a pool of their own, so min_count={least} also takes in "
+        f"{listing(sound, 5)}, only because no other level is smaller. Use it if they are alike; "
+        "if not, recode the rare rows to the level most like them, or leave them out.",
+        fix,
+    )
 
 
 def _with_min_count(least: int, pooled: list[Hashable], factor: Expression) -> Call:

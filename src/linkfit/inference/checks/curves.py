@@ -74,7 +74,9 @@ def _value(expression: Expression, rows: Rows, _: Etas) -> Array:
 def _curves(case: Case, tester: Tester) -> Iterator[tuple[float, Finding]]:
     structure, estimate = case.result.structure, case.solution.estimate
     terms = structure.predictors[0].terms
-    variables = _straight(structure.layout, terms)
+    # An aliased number would only repeat the finding of the one that stands for it.
+    lost = [i for i in terms if case.solution.aliased[structure.places(0, i)].all()]
+    variables = _straight(structure.layout, [i for i in terms if i not in lost])
     if not variables:
         return
     expressions = [v.expression for v in variables]

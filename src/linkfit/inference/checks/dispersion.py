@@ -12,6 +12,7 @@ from linkfit.design.rows import Rows
 from linkfit.inference.checks.finding import LEVEL, Case, Finding, copies, evidence, survey
 from linkfit.likelihood.family import Family
 from linkfit.likelihood.glm import Glm
+from linkfit.likelihood.zeros import TwoPart
 from linkfit.model.result import Result, Training
 
 # Between these ratios of variance, standard errors are within about a tenth of the truth.
@@ -130,6 +131,36 @@ def check_dispersion(case: Case) -> Iterator[Finding]:
         f"so the standard errors are {effect}.",
         _freed(case, glm, over),
     )
+
+
+def check_positive_counts(case: Case) -> Iterator[Finding]:
+    """Whatever makes the zeros of a two-part Poisson model, its other counts are truncated Poisson.
+
+    The terms are those of `dispersion`. Scaling by their own squares errs towards silence.
+    """
+    result, estimate, likelihood = case.result, case.solution.estimate, case.result.likelihood
+    if not isinstance(likelihood, TwoPart) or likelihood.family != "poisson":
+        return
+    if result.covariance.robust:
+        return
+
+    def sums(rows: Rows) -> Array:
+        mean, variance, third = likelihood.positive_moments(estimate.eta(rows))
+        error, weight = rows.y - mean, (rows.y > 0) / (1 + variance)
+        term = weight * (error * (error - third / variance) - variance)
+        values = np.array([weight * variance, term, term**2])
+        return np.where(np.isfinite(values).all(axis=0), values, 0) @ copies(rows)
+
+    expected, excess, squares = case.data.sum(sums)
+    ratio, p = 1 + excess / expected, float(special.ndtr(-excess / np.sqrt(squares)))
+    if ratio > OVERDISPERSED and p < LEVEL:
+        yield Finding(
+            "overdispersion",
+            f"The variance of the positive counts is {ratio:.{1 if ratio > 3 else 2}f} times what "
+            f"Poisson's law allows ({evidence(p)}), so the standard errors are too small, and the "
+            "zero part may stand in for the missing variance.",
+            case.update(family="negative_binomial"),
+        )
 
 
 def _freed(case: Case, glm: Glm, over: bool) -> str:

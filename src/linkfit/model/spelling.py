@@ -1,0 +1,48 @@
+"""Reads new files so that a model's levels stay what they were: NA a level, and 007 not 7."""
+
+import dataclasses
+from collections.abc import Iterator
+
+from linkfit.data.cells import MISSING, looks_numeric
+from linkfit.data.files import File
+from linkfit.formula.tree import Call, Expression, Name, Value
+from linkfit.formula.variables import Factor
+from linkfit.model.structure import Structure
+
+
+def as_fitted(structure: Structure, file: File) -> File:
+    """The file, with the columns in which the model knows such levels kept as text."""
+    text, keep = {*(file.text or ())}, {*(file.keep or ())}
+    for column, level in _words(structure):
+        if level in MISSING:
+            keep.add(level)
+        elif column not in text and _would_be_typed(level) and column in file.names:
+            text.add(column)
+    return dataclasses.replace(file, text=sorted(text), keep=sorted(keep)) if text or keep else file
+
+
+def _words(structure: Structure) -> Iterator[tuple[str, str]]:
+    """Each column with each text that the model looks for in it."""
+    absorbed = (factor for effect in structure.absorbed for factor in effect.factors)
+    for variable in (*structure.layout.variables, *absorbed):
+        if isinstance(variable, Factor) and isinstance(column := variable.expression, Name):
+            levels = (*variable.levels, *variable.pooled)
+            yield from ((column.name, level) for level in levels if isinstance(level, str))
+        else:
+            yield from _compared(variable.expression)
+
+
+def _compared(expression: Expression) -> Iterator[tuple[str, str]]:
+    """The columns and texts of comparisons such as `code == "007"`."""
+    if isinstance(expression, Call):
+        own = expression.arguments
+        values = [a.value for a in own if isinstance(a, Value)]
+        words = [w for v in values for w in (v if isinstance(v, tuple) else (v,))]
+        for argument in own:
+            if isinstance(argument, Name):
+                yield from ((argument.name, word) for word in words if isinstance(word, str))
+            yield from _compared(argument)
+
+
+def _would_be_typed(level: str) -> bool:
+    return looks_numeric(level) or level.lower() in ("true", "false")
