@@ -212,7 +212,8 @@ def _compiling():
     """What the first large fit after an install takes beyond the second."""
     program = (
         "import time, race_features as r; d = r.simulate(100_000); r.lf.glm;"
-        "t = [r.best(lambda: r.lf.glm(r.FORMULA, d, 'poisson'), 0) for _ in 'ab']; print(t[0] - t[1])"
+        "t = [r.best(lambda: r.lf.glm(r.FORMULA, d, 'poisson'), 0) for _ in 'ab'];"
+        "print(t[0] - t[1])"
     )
     with tempfile.TemporaryDirectory() as cache:
         environment = os.environ | {"NUMBA_CACHE_DIR": cache}
