@@ -37,6 +37,8 @@ from linkfit.present.summary import summary
 if TYPE_CHECKING:
     from linkfit.present.figures.style import Figure
 
+_TEXT = pd.Index([""]).dtype  # what pandas would infer for names, at a tenth of a tiny fit's time
+
 
 @dataclass(frozen=True)
 class Origin:
@@ -68,7 +70,7 @@ class Fit:
 
     def _by_name(self, values: Array, name: str) -> pd.Series:
         names, shown = self.result.structure.names, self.result.structure.shown
-        return pd.Series(values[shown].copy(), names[shown], name=name, copy=False)
+        return pd.Series(values[shown].copy(), pd.Index(names[shown], _TEXT), name=name, copy=False)
 
     def table(self, level: float = 0.95, exponentiate: bool = False) -> pd.DataFrame:
         """By coefficient: `estimate`, `se`, `statistic`, `p`, `lower` and `upper`."""

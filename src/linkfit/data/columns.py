@@ -35,6 +35,8 @@ def library(value: object) -> str:
 def as_column(name: str, values: Any) -> Column:
     """One column, from whichever library holds it."""
     if isinstance(values, pd.Series | pd.Index):
+        if isinstance(values.dtype, np.dtype) and values.dtype.kind in _KINDS:
+            return _from_numpy(name, values.values)
         return _from_pandas(name, values.array)
     if isinstance(values, pd.api.extensions.ExtensionArray):
         return _from_pandas(name, values)
@@ -56,7 +58,7 @@ def as_column(name: str, values: Any) -> Column:
 def _from_numpy(name: str, array: np.ndarray) -> Column:
     kind = array.dtype.kind
     if kind in _KINDS:
-        native = array.astype(array.dtype.newbyteorder("="), copy=False)
+        native = array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
         return Numbers(native, _KINDS[kind], finite=kind != "f")
     if kind in "cm":
         raise _unusable(name, array.dtype)

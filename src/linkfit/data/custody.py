@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from linkfit.data.table import Array, Column, Labels, Numbers
-from linkfit.data.threads import in_order
+from linkfit.data.threads import each
 from linkfit.errors import InputError, listing
 
 # Up to this many values (16 MB) a copy costs nothing that anyone would notice.
@@ -85,7 +85,7 @@ def _checksums(arrays: list[Array]) -> list[list[Array]]:
     flats = [array.ravel(order="K") if array.ndim > 1 else array for array in arrays]
     piece = _WIDTH << 9
     pieces = [[flat[i : i + piece] for i in range(0, len(flat) or 1, piece)] for flat in flats]
-    sums = iter(list(in_order(checksum, [part for parts in pieces for part in parts])))
+    sums = iter(each(checksum, [part for parts in pieces for part in parts]))
     return [[next(sums) for _ in parts] for parts in pieces]
 
 

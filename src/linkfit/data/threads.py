@@ -3,14 +3,13 @@
 import contextlib
 import contextvars
 import functools
-import itertools
 import operator
 import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, TypeVar
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
@@ -19,9 +18,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 # Rows for plain column arithmetic: enough to dwarf the interpreter, few enough to stay in cache.
-BLOCK_ROWS = 1 << 16
-# Blocks are grouped into at most this many tasks, whatever the number of threads.
-TASKS = 64
+BLOCK_ROWS = 1 << 17
 _ALONE = contextvars.ContextVar("alone", default=False)
 
 
@@ -105,26 +102,67 @@ def _settle_allocator() -> None:
     np.empty(3 << 20)
 
 
-def in_order(work: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
-    """Yield `work(item)` for each item in order, computed a few ahead on threads."""
-    threads = min(thread_count(), len(items))
-    quiet = np.errstate(all="ignore")(work)
-    if len(items) <= 1 or _ALONE.get():
-        yield from map(quiet, items)
-        return
+@functools.cache
+def _pool(process: int, threads: int) -> ThreadPoolExecutor:
+    """Kept between passes, as starting a thread takes as long as a block. A fork gets its own."""
+    return ThreadPoolExecutor(threads, "linkfit")
+
+
+class _Crew(Generic[T, R]):
+    """Threads that take items as they come free, and hand on the results in the items' order."""
+
+    def __init__(self, work: Callable[[T], R], items: Sequence[T], take: Callable[[R], None]):
+        self._work, self._take = work, take
+        self._waiting = deque(enumerate(items))
+        self._finished: dict[int, R] = {}
+        self._turn, self._lock = 0, threading.Lock()
+
+    def run(self) -> None:
+        """Work on the calling thread too, so that no core waits and Ctrl-C is seen at once."""
+        helpers = min(thread_count(), len(self._waiting)) - 1
+        if helpers < 1 or _ALONE.get():
+            return self._serve()
+        pool = _pool(os.getpid(), thread_count() - 1)
+        futures = [pool.submit(self._serve) for _ in range(helpers)]
+        self._serve()
+        for future in futures:
+            if not future.cancel():  # one that never started, as the pool was busy, is not needed
+                future.result()
+        return None
+
+    def _serve(self) -> None:
+        try:
+            with np.errstate(all="ignore"):
+                while (job := self._next()) is not None:
+                    self._hand_on(job[0], self._work(job[1]))
+        finally:
+            self._waiting.clear()  # after an error, the others stop at their next item
+
+    def _next(self) -> tuple[int, T] | None:
+        try:
+            return self._waiting.popleft()
+        except IndexError:
+            return None
+
+    def _hand_on(self, index: int, result: R) -> None:
+        with self._lock:
+            self._finished[index] = result
+            while self._turn in self._finished:
+                self._take(self._finished.pop(self._turn))
+                self._turn += 1
+
+
+def _share(work: Callable[[T], R], items: Sequence[T], take: Callable[[R], None]) -> None:
     _settle_allocator()
-    # A pool of the call's own, since one kept between calls would hang after a fork.
-    pool = ThreadPoolExecutor(threads)
-    try:
-        with serial_blas:
-            waiting = (pool.submit(quiet, item) for item in items)
-            running: deque[Future[R]] = deque(itertools.islice(waiting, 2 * threads))
-            while running:
-                result = running.popleft().result()
-                running.extend(itertools.islice(waiting, 1))
-                yield result
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)
+    with serial_blas:
+        _Crew(work, items, take).run()
+
+
+def each(work: Callable[[T], R], items: Sequence[T]) -> list[R]:
+    """`work(item)` for each item, computed on threads."""
+    results: list[R] = []
+    _share(work, items, results.append)
+    return results
 
 
 def spans(rows: int, size: int) -> list[slice]:
@@ -140,17 +178,14 @@ def sum_blocks(work: Callable[[slice], R], rows: int, size: int = BLOCK_ROWS) ->
     if rows <= size:
         with np.errstate(all="ignore"):
             return work(slice(0, rows))
-    blocks = spans(rows, size)
-    each = -(-len(blocks) // TASKS)
-    abandoned = threading.Event()
+    running: Any = None
 
-    def task(first: int) -> R:
-        wanted = itertools.takewhile(lambda _: not abandoned.is_set(), blocks[first : first + each])
-        return total(map(work, wanted))
+    def take(result: R) -> None:
+        nonlocal running
+        running = add(running, result)
 
-    with contextlib.ExitStack() as stack:
-        stack.callback(abandoned.set)  # on Ctrl-C, threads stop at their next block
-        return total(in_order(task, range(0, len(blocks), each)))
+    _share(work, spans(rows, size), take)
+    return running
 
 
 def fill_blocks(work: Callable[[slice], Any], rows: int, size: int = BLOCK_ROWS) -> np.ndarray:

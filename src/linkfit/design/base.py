@@ -10,7 +10,7 @@ from linkfit.data.table import Array, Selection
 from linkfit.data.threads import BLOCK_ROWS
 
 # A block's columns are read twice in a pass; up to this size the second read comes from cache.
-BLOCK_BYTES = 6 << 20
+BLOCK_BYTES = 12 << 20
 # Rows looked at for a column's extent, which only sets the scale of a tolerance.
 EXTENT_ROWS = 1024
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from linkfit.data.table import Array, Selection
+from linkfit.data.threads import each
 from linkfit.design import kernels
 from linkfit.design.base import EXTENT_ROWS, Design, Effort
 from linkfit.design.matrix import indicators, tiles
@@ -13,6 +14,7 @@ from linkfit.design.storage import Storage, Tables, stored, tables_of
 from linkfit.design.strands import Entries, Strand
 from linkfit.design.syrk import column_gram
 
+LONG_GATHER = 1 << 13  # rows, from which threads share the columns to be gathered
 _CONSTANT = np.zeros(1, np.int64)  # the address that stands for a column of ones
 
 
@@ -45,7 +47,8 @@ class Coded(Design):
             start, stop, _ = rows.indices(self.rows)
             return Coded(self._tables, self._storage, self._start + start, stop - start)
         rows, old = rows + self._start, self._storage
-        dense = tuple(x.take(rows) for x in old.dense)
+        gather = each if len(rows) >= LONG_GATHER else map
+        dense = tuple(gather(lambda x: x.take(rows), old.dense))
         by = tuple(None if x is None else x.take(rows) for x in old.by)
         return Coded(self._tables, Storage(dense, old.codes.take(rows, axis=1), by), 0, len(rows))
 

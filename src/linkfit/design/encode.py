@@ -7,7 +7,8 @@ import numpy as np
 from linkfit.data.table import Table
 from linkfit.design.base import Design, Joined
 from linkfit.design.matrix import Dense, Intercepted, LargeDense, Sparse
-from linkfit.design.strands import Coder, strands, written_out
+from linkfit.design.patterns import small_design
+from linkfit.design.strands import Coder, strands
 from linkfit.errors import InputError
 from linkfit.formula.terms import Layout, Term
 from linkfit.formula.variables import Factor
@@ -28,7 +29,7 @@ def encode(layout: Layout, table: Table, coder: Coder = Factor.codes) -> Design:
     _refuse_too_many_products(layout, table.rows)
     parts = strands(layout, table, coder)
     if small or any(strand.levels > 1 << 16 for strand in parts):
-        return Dense(written_out(parts, table.rows, layout.width))
+        return small_design(parts, table.rows, layout.width)
     from linkfit.design.coded import coded_design
 
     return coded_design(parts, table.rows, layout.width)

@@ -10,6 +10,7 @@ from linkfit.design.base import EXTENT_ROWS, Design, Effort, Joined
 
 # Weighted copies are made in tiles of about this many values, which stay in the L2 cache.
 TILE_CELLS = 1 << 16
+TINY_CELLS = 1 << 13  # up to here, the calls that would halve a product cost more than it does
 WIDE_EXTENT_ROWS = 32
 
 
@@ -65,7 +66,9 @@ class Dense(Design):
         return v @ self.values
 
     def gram(self, w: Array) -> Array:
-        signed = self.rows and w.min() < 0
+        if self.values.size <= TINY_CELLS:
+            return (self.values.T * w) @ self.values
+        signed = w.min() < 0
         factor = (w if signed else np.sqrt(w))[:, None]
         total = None
         for tile in tiles(self.rows, self.width):

@@ -69,7 +69,8 @@ class Rows:
     def eta(self, coefficients: Array) -> list[Array]:
         """The linear predictors, for a row of coefficients each."""
         etas = [
-            self.design.dot(b) if b[1:].any() else np.full(len(self), b[0]) for b in coefficients
+            self.design.dot(b) if np.count_nonzero(b[1:]) else np.full(len(self), b[0])
+            for b in coefficients
         ]
         if self.offset is not None:
             etas[0] += self.offset

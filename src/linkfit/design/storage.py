@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from linkfit.data.table import Array
-from linkfit.data.threads import in_order
+from linkfit.data.threads import each
 from linkfit.design.kernels import Contrast
 from linkfit.design.strands import Strand, summed
 
@@ -74,7 +74,7 @@ def stored(strands: Sequence[Strand], rows: int, width: int) -> tuple[Tables, St
         codes[g] = strand.codes
         return Strand(strand.table, strand.levels, values=strand.values)
 
-    coded = list(in_order(join, range(len(groups))))
+    coded = each(join, range(len(groups)))
     storage = Storage(tuple(s.values for s in dense), codes, tuple(s.values for s in coded))  # type: ignore[misc]
     places = np.array([strand.table.columns[0] for strand in dense], np.intp)
     return tables_of(coded, places, width), storage

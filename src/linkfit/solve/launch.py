@@ -6,14 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from linkfit.data.table import Array
-from linkfit.design.rows import Observations
 from linkfit.errors import ConvergenceError
 from linkfit.solve.boundary import inside
 from linkfit.solve.cholesky import Cholesky
 from linkfit.solve.newton import CHEAP, Order, Point, Quadratic
 from linkfit.solve.problem import Problem
 from linkfit.solve.rank import Basis, condition, limit
-from linkfit.solve.start import constants, from_constants, pilot, sample_of
+from linkfit.solve.start import constants, from_constants, glance, pilot, sample_of
 
 
 @dataclass(frozen=True)
@@ -32,12 +31,12 @@ def launch_of(posed: Problem, guess: Array | None, model: Quadratic | None) -> L
         point = posed.at(guess, Order.GRADIENT if posed.cost > CHEAP else Order.CURVATURE)
         if point.valid:
             return Launch(posed, everything, point, model)
-    sample = sample_of(posed)
-    sampled = posed if sample is None else posed.replace(data=sample)
+    sample = sample_of(posed) if guess is None else None
+    sampled = posed.replace(data=sample) if sample else glance(posed)
     start = constants(sampled)
     problem = posed.replace(unit=start.unit)
     beta, model = from_constants(sampled, start) if guess is None else guess, None
-    if guess is None and sample is not None and _worth_piloting(problem, sample):
+    if sample is not None:
         found = pilot(problem, sample, beta)
         # Information that cannot change is needed in the end, and is a better model than this.
         beta, model = found.beta, None if problem.likelihood.flat else found.model
@@ -48,12 +47,6 @@ def launch_of(posed: Problem, guess: Array | None, model: Quadratic | None) -> L
     if point.valid and model is not None:
         return Launch(problem, everything, point, model)
     return _carefully(problem, beta)
-
-
-def _worth_piloting(problem: Problem, sample: Observations) -> bool:
-    """A pilot saves a few gradient passes, and passes with curvature unless that is constant."""
-    share = sample.census.rows / problem.data.census.rows
-    return bool(problem.cost) and not (problem.likelihood.flat and share * problem.cost > 1)
 
 
 def _carefully(problem: Problem, beta: Array) -> Launch:

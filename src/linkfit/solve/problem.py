@@ -46,6 +46,8 @@ class Parameters:
 
     def spread(self, beta: Array) -> Array:
         """A vector of parameters as a row of coefficients per predictor."""
+        if self._whole:
+            return np.array(beta, float, ndmin=2)
         out = np.zeros(len(self.columns) * self.width)
         out[self.places] = beta
         return out.reshape(len(self.columns), self.width)
@@ -60,6 +62,8 @@ class Parameters:
 
     def gradient(self, rows: Rows, values: Sequence[Array]) -> Array:
         """X'v for each predictor's per-row values."""
+        if self._whole:
+            return rows.design.dot_t(values[0])
         return np.concatenate(
             [
                 (np.array([v.sum()]) if _is_constant(own) else rows.design.dot_t(v))[own]
@@ -69,7 +73,7 @@ class Parameters:
 
     def gram(self, rows: Rows, weights: Curvature) -> Array:
         """The symmetric matrix of X'WX for each pair of predictors."""
-        if len(self.columns) == 1 and len(self) == self.width and self._in_order:
+        if self._whole:
             return rows.design.gram(weights[0, 0])
         out = np.zeros((len(self), len(self)))
         for (k, m), w in weights.items():
@@ -86,8 +90,9 @@ class Parameters:
         return out
 
     @cached_property
-    def _in_order(self) -> bool:
-        return bool((self.places == np.arange(len(self))).all())
+    def _whole(self) -> bool:
+        """Whether the parameters are just the design's columns, as in most fits."""
+        return len(self.columns) == 1 and self.columns[0].tolist() == list(range(self.width))
 
 
 def _is_constant(columns: Array) -> bool:

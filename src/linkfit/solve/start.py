@@ -19,6 +19,7 @@ from linkfit.solve.rank import LOOSE
 SAMPLE_SHARE = 1 / 20
 SAMPLE_ROWS = 4096, 1 << 18
 ROWS_PER_PARAMETER = 20
+LEAST_GAIN = 6  # times fewer rows than the data
 # With fewer rows than this for each parameter, a sample's curvature is a poor model. The data's own
 # is then taken at once, if it costs under so many gradients.
 RICH, AFFORDABLE = 300, 3.0
@@ -27,11 +28,22 @@ PILOT_TOLERANCE = 3e-2  # about the sample's own error
 
 
 def sample_of(problem: Problem) -> Observations | None:
-    """A sample that is much smaller than the data, if a useful one is."""
+    """The rows for a pilot fit, if they are far fewer than the data's and the pilot would pay."""
     rows = problem.data.census.rows
     wanted = min(max(int(rows * SAMPLE_SHARE), SAMPLE_ROWS[0]), SAMPLE_ROWS[1])
     wanted = max(wanted, ROWS_PER_PARAMETER * len(problem.parameters))
-    return problem.data.sample(wanted) if 6 * wanted <= rows else None
+    # Where curvature is constant, a pilot saves only a few gradient passes.
+    pays = problem.cost and not (problem.likelihood.flat and wanted * problem.cost > rows)
+    return problem.data.sample(wanted) if pays and LEAST_GAIN * wanted <= rows else None
+
+
+def glance(problem: Problem) -> Problem:
+    """The problem on few enough rows that finding the starting constants costs nothing."""
+    wanted = max(SAMPLE_ROWS[0], problem.data.census.rows // 256)
+    spanned = all(0 in own[:1] for own in problem.parameters.columns)
+    if not spanned or LEAST_GAIN * wanted > problem.data.census.rows:
+        return problem
+    return problem.replace(data=problem.data.sample(wanted))
 
 
 def constants(problem: Problem) -> Start:

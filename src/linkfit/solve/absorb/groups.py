@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from linkfit.data.table import Array, Selection
-from linkfit.data.threads import BLOCK_ROWS, in_order
+from linkfit.data.threads import BLOCK_ROWS, each
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -76,7 +76,7 @@ class Groups:
 
     def each(self, work: Callable[[T], R], items: Iterable[T]) -> list[R]:
         """`work(item)` for each item, on threads if there are rows enough to repay them."""
-        return list(in_order(work, list(items)) if self.rows > BLOCK_ROWS else map(work, items))
+        return each(work, list(items)) if self.rows > BLOCK_ROWS else list(map(work, items))
 
     def dot(self, values: Array, block: slice = slice(None)) -> Array:
         """D values in a block of rows, for a vector or a matrix."""
