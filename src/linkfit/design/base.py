@@ -11,6 +11,8 @@ from linkfit.data.threads import BLOCK_ROWS
 
 # A block's columns are read twice in a pass; up to this size the second read comes from cache.
 BLOCK_BYTES = 12 << 20
+LEAST_ROWS = 2048  # shorter pieces of a column are read at well under memory speed
+BLOCK_EFFORT = 4e6  # nanoseconds of X'WX that make a block, however few its rows
 # Rows looked at for a column's extent, which only sets the scale of a tolerance.
 EXTENT_ROWS = 1024
 
@@ -35,12 +37,14 @@ class Effort(NamedTuple):
 
     @property
     def block_rows(self) -> int:
-        return min(max(int(BLOCK_BYTES / (self.row_bytes + 1)), 512), BLOCK_ROWS)
+        return min(max(int(BLOCK_BYTES / (self.row_bytes + 1)), LEAST_ROWS), BLOCK_ROWS)
 
     @property
     def gram_rows(self) -> int:
         """Enough rows that writing the result is a small part of a block's work."""
-        return max(self.block_rows, int(8 * self.gram_cells / (self.gram + self.products + 4)))
+        worthwhile = 8 * self.gram_cells / (self.gram + self.products + 4)
+        short = BLOCK_EFFORT / (self.gram + 1)
+        return int(max(min(self.block_rows, short), worthwhile))
 
 
 class Design(ABC):

@@ -5,11 +5,12 @@ from typing import Any
 import numpy as np
 
 from linkfit.data.table import Array, Selection
-from linkfit.data.threads import sum_blocks
+from linkfit.data.threads import each, spans, sum_blocks
 from linkfit.design.base import EXTENT_ROWS, Design, Effort, Joined
 
 # Weighted copies are made in tiles of about this many values, which stay in the L2 cache.
 TILE_CELLS = 1 << 16
+SHARED_COLUMNS = 400
 TINY_CELLS = 1 << 13  # up to here, the calls that would halve a product cost more than it does
 WIDE_EXTENT_ROWS = 32
 
@@ -35,13 +36,22 @@ def _thin_product(few: Array, matrix: Array) -> Array:
         return few @ matrix
     from linkfit.design import kernels
 
-    out, (down, across) = np.zeros((len(few), matrix.shape[1])), matrix.strides
+    down, across = matrix.strides
     if down == 8:
         columns = matrix.ctypes.data + across * np.arange(matrix.shape[1], dtype=np.int64)
-        kernels.dot_columns_each(columns, np.require(few, float, ["C", "W"]), out)
-    else:
-        used = np.flatnonzero(few.any(axis=0)).astype(np.int64)
-        kernels.add_columns_each(matrix.ctypes.data + down * used, few.take(used, axis=1), out)
+        few = np.require(few, float, ["C", "W"])
+
+        def products(some: slice) -> Array:
+            own = np.zeros((len(few), some.stop - some.start))
+            kernels.dot_columns_each(columns[some], few, own)
+            return own
+
+        # A wide matrix has too few rows to make blocks, so threads share its columns.
+        pieces = spans(len(columns), max(len(columns) // 8, SHARED_COLUMNS))
+        return np.hstack(each(products, pieces))
+    used = np.flatnonzero(few.any(axis=0)).astype(np.int64)
+    out = np.zeros((len(few), matrix.shape[1]))
+    kernels.add_columns_each(matrix.ctypes.data + down * used, few.take(used, axis=1), out)
     return out
 
 

@@ -84,8 +84,7 @@ class ActiveSet:
         if factor is not None and (factor.diagonal() ** 2 >= least).all():
             self._factor[:k, :k] = factor
         else:
-            for i in range(k):
-                coordinates.append(self._factor, self._order, i, i, block[i])
+            coordinates.append(self._factor, np.arange(k), 0, block)
         self._order[:k] = active
 
     def learn(self, move: Array, change: Array) -> None:

@@ -22,6 +22,7 @@ LEAST_PIVOT = 1e-12
 # A gradient must pass its threshold by this share to enter: at a tie, rounding would decide.
 TIE = 1e-9
 MAX_SWEEPS = 200
+BATCH = 16  # coordinates that join the factor together
 
 
 @kernel
@@ -63,29 +64,29 @@ def add_product(matrix: Matrix, x: Array, out: Array) -> None:
 
 
 @kernel
-def _row(matrix: Matrix, j: int) -> Array:
+def _row(matrix: Matrix, j: int, row: Array) -> None:
     base, updates, signs, ridge = matrix
-    row = base[j].copy()
+    for i in range(len(row)):
+        row[i] = base[j, i]
     row[j] += ridge[j]
     for m in range(len(signs)):
         _add(signs[m] * updates[m, j], updates[m], row)
-    return row
 
 
 @kernel
-def _forward(factor: Array, x: Array) -> None:
-    """x = inverse(factor') x."""
-    k = len(x)
+def _forward(factor: Array, k: int, sides: Array) -> None:
+    """x = inverse(factor') x, for the first k entries of each row x. The factor is read once."""
     for first in range(0, k, 4):
         end = min(first + 4, k)
-        for i in range(first, end):
-            x[i] /= factor[i, i]
-            for m in range(i + 1, end):
-                x[m] -= x[i] * factor[i, m]
-        if end < k:
-            a, b, c, d = first, first + 1, first + 2, first + 3
-            rows = factor[a, end:k], factor[b, end:k], factor[c, end:k], factor[d, end:k]
-            _add_four((-x[a], -x[b], -x[c], -x[d]), rows, x[end:])
+        for x in sides:
+            for i in range(first, end):
+                x[i] /= factor[i, i]
+                for m in range(i + 1, end):
+                    x[m] -= x[i] * factor[i, m]
+            if end < k:
+                a, b, c, d = first, first + 1, first + 2, first + 3
+                rows = factor[a, end:k], factor[b, end:k], factor[c, end:k], factor[d, end:k]
+                _add_four((-x[a], -x[b], -x[c], -x[d]), rows, x[end:k])
 
 
 @kernel
@@ -109,16 +110,23 @@ def _backward(factor: Array, x: Array) -> None:
 
 
 @kernel
-def append(factor: Array, order: Array, k: int, j: int, row: Array) -> None:
-    """Give the factor coordinate j, whose row of the matrix this is, as its last."""
-    column = np.empty(k)
-    for i in range(k):
-        column[i] = row[order[i]]
-    _forward(factor, column)
-    for i in range(k):
-        factor[i, k] = column[i]
-    factor[k, k] = np.sqrt(max(abs(row[j] - _dot(column, column)), LEAST_PIVOT * row[j]))
-    order[k] = j
+def append(factor: Array, order: Array, k: int, rows: Array) -> None:
+    """Extend the factor to the next coordinates of `order`, whose rows of the matrix these are."""
+    count = len(rows)
+    columns = np.zeros((count, k + count))
+    for a in range(count):
+        for i in range(k + a + 1):
+            columns[a, i] = rows[a, order[i]]
+    _forward(factor, k, columns)
+    for a in range(count):
+        own = columns[a]
+        for i in range(k, k + a):
+            own[i] = (own[i] - _dot(own[:i], columns[i - k])) / columns[i - k, i]
+        diagonal = own[k + a]
+        own[k + a] = np.sqrt(max(abs(diagonal - _dot(own[: k + a], own)), LEAST_PIVOT * diagonal))
+    for i in range(k + count):
+        for a in range(count):
+            factor[i, k + a] = columns[a, i]
 
 
 @kernel
@@ -163,7 +171,7 @@ def _solve_face(factor: Array, order: Array, k: int, l1: Array, x: Array, slope:
     z = np.empty(k)
     for i in range(k):
         z[i] = -slope[order[i]] - l1[order[i]] * np.sign(x[order[i]])
-    _forward(factor, z)
+    _forward(factor, k, z.reshape(1, k))
     while True:
         step = z[:k].copy()
         _backward(factor, step)
@@ -221,16 +229,20 @@ def _sweep(
     excess = np.abs(slope) - l1 * (1 + TIE)
     excess[order[:k]] = 0
     waiting = np.flatnonzero(excess > 0)
+    rows, count = np.empty((BATCH, len(x))), 0
     while len(waiting):
         best = np.argmin(l1[waiting] / (np.abs(slope[waiting]) + 1e-300))
         j, waiting[best] = waiting[best], waiting[-1]
         waiting = waiting[:-1]
         if abs(slope[j]) > l1[j] * (1 + TIE) and matrix[0][j, j] > 0:
-            row = _row(matrix, j)
+            row = rows[count]
+            _row(matrix, j, row)
             x[j] = (l1[j] * np.sign(slope[j]) - slope[j]) / row[j]
             _add(x[j], row, slope)
-            append(factor, order, k, j, row)
-            k += 1
+            order[k + count], count = j, count + 1
+        if count == BATCH or (count and not len(waiting)):
+            append(factor, order, k, rows[:count])
+            k, count = k + count, 0
     return k
 
 

@@ -19,7 +19,7 @@ STRETCH = 12  # alphas that share a working set, and the sweep that checks them
 REACH = 0.6  # their last over their first, at least: further on, too little can be foreseen
 # A working set takes the coefficients whose gradient is foreseen to reach this share of its
 # threshold, but at most this many more than it has active ones.
-NEAR, NEWCOMERS = 0.935, 250
+NEAR, NEWCOMERS = 0.965, 250
 PERSISTENCE = 0.8  # of a gradient's trend: coefficients that enter take up the rest
 SLACK = 1e-7  # a gradient may pass its threshold by this share, which moves nothing visibly
 
