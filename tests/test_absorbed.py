@@ -132,11 +132,20 @@ def test_rows_are_dropped_until_none_qualifies():
 
 
 def test_a_repeated_row_is_no_singleton():
-    d = panel().assign(b=lambda d: d.b.where(d.index > 5, 100 + d.index))
+    d = panel().assign(b=lambda d: np.where(d.index > 5, d.b, 100 + d.index))
     fit = lf.glm("y ~ x | a + b", d, frequencies="n", cluster="k")
     repeated = lf.glm("y ~ x | a + b", d.loc[d.index.repeat(d.n)], cluster="k")
     assert fit.nobs == repeated.nobs
     assert_allclose(fit.table(), repeated.table())
+
+
+@pytest.mark.parametrize("family", ["gaussian", "poisson"])
+def test_compiled_loops_give_the_same_fit(family, monkeypatch):
+    d = panel()
+    expected = lf.glm("n ~ x | a + b + k", d, family, cluster="k").table()
+    for module in ("groups", "projection"):
+        monkeypatch.setattr(f"linkfit.solve.absorb.{module}.COMPILED_ROWS", 0)
+    assert_allclose(lf.glm("n ~ x | a + b + k", d, family, cluster="k").table(), expected)
 
 
 def test_unseen_levels():

@@ -66,6 +66,17 @@ def test_unseen_levels():
         fit.predict(new)
 
 
+def test_a_prediction_that_needs_an_aliased_coefficient_warns(tmp_path, recwarn):
+    data = {"y": [1.0, 2, 4, 3, 5, 7], "a": list("ppppqq"), "b": list("uuvvuu"), "c": range(6)}
+    data["f"] = [32 + 1.8 * c for c in data["c"]]
+    lf.glm("y ~ a * b + c + f", data).save(tmp_path / "model.json")
+    model = lf.load(tmp_path / "model.json")
+    model.predict({"a": ["q"], "b": ["u"], "c": [100], "f": [212]})
+    assert not recwarn
+    with pytest.warns(lf.LinkfitWarning, match="does not determine the prediction in 2 rows"):
+        model.predict({"a": list("qpp"), "b": list("vuu"), "c": [0, 0, 0], "f": [32, 32, 40]})
+
+
 def test_update():
     fit = lf.glm("mpg ~ 0 + weight + year", AUTO, "gamma", "inverse", weights=AUTO.year.to_numpy())
     updated = fit.update("~ . - year + C(origin)", family="gaussian")

@@ -37,7 +37,7 @@ R = TypeVar("R")
 BUNDLE_BYTES = 1 << 28
 FETCHED = 64  # bundles whose results the client takes in at once
 # Room for a block's temporaries, made of pieces small enough to come from the heap.
-SCRATCH_BYTES, SCRATCH_PIECE = 12 << 20, 120 << 10
+SCRATCH_BYTES, SCRATCH_PIECE = 28 << 20, 120 << 10
 
 
 class _Bundle:

@@ -270,3 +270,25 @@ def sparse_gram(matrix: Table, w: Array, out: Array) -> None:
             row[columns[k]] += scaled * values[k] / 2
             for m in range(starts[i], k):
                 row[numba.uint32(columns[m])] += scaled * values[m]
+
+
+@kernel
+def gather(table: Array, codes: Array, out: Array) -> None:
+    """out += table[codes], for a vector or the rows of a matrix."""
+    for i in range(len(codes)):
+        if table.ndim == 1:
+            out[i] += table[numba.uint32(codes[i])]
+        else:
+            for j in range(table.shape[1]):
+                out[i, j] += table[numba.uint32(codes[i]), j]
+
+
+@kernel
+def scatter(codes: Array, values: Array, weight: Array, out: Array) -> None:
+    """out[codes] += weight * values, for a vector or the rows of a matrix."""
+    for i in range(len(codes)):
+        if values.ndim == 1:
+            out[numba.uint32(codes[i])] += weight[i] * values[i]
+        else:
+            for j in range(values.shape[1]):
+                out[numba.uint32(codes[i]), j] += weight[i] * values[i, j]

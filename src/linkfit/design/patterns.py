@@ -31,6 +31,7 @@ def _combinations(coded: Sequence[Strand]) -> tuple[Array, int]:
     """Numbers the combinations of codes that occur."""
     key, count = np.zeros(1, np.int64), 1
     for strand in coded:
+        assert strand.codes is not None
         key, count = key * strand.levels + strand.codes, count * strand.levels
         if count > 1 << 40 or strand is coded[-1]:
             key, distinct = pd.factorize(key)

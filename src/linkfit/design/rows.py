@@ -47,6 +47,11 @@ class Rows:
         return self.weight * self.frequency
 
     @property
+    def copies(self) -> Array:
+        """How many times each row counts."""
+        return np.ones(len(self)) if self.frequency is None else self.frequency
+
+    @property
     def table(self) -> Table:
         """The input's columns in these rows."""
         return self.source.take(self.position)

@@ -30,6 +30,7 @@ from linkfit.model.structure import Structure
 from linkfit.solve.driver import refit, solve
 from linkfit.solve.firth import Firth
 from linkfit.solve.problem import Problem
+from linkfit.solve.rank import blind_direction
 from linkfit.solve.shape import estimate_shape
 from linkfit.solve.solution import Solution
 
@@ -120,8 +121,11 @@ def conclude(
         direction = structure.parameters.spread(limit.direction)
     coefficients: Array = structure.parameters.spread(beta)
     smearing = _smearing(structure, solution)
+    blind = None
+    if solution.aliased.any() and not effects:
+        blind = structure.parameters.spread(blind_direction(solution.posed))
     result = Result(
-        model=Model(structure, likelihood, coefficients, direction, smearing, effects),
+        model=Model(structure, likelihood, coefficients, direction, smearing, effects, blind),
         coef=coef,
         covariance=covariance(training, kind, list(structure.roles.cluster)),
         deviance=solution.deviance,

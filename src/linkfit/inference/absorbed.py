@@ -42,7 +42,7 @@ def group_sizes(result: Result) -> list[list[float]]:
     def compute(training: Training) -> list[list[float]]:
         rows, groups = training.data.parts.whole("Absorbing"), training.solution.posed.groups
         assert groups
-        counts = np.ones(len(rows)) if rows.frequency is None else rows.frequency
+        counts = rows.copies
         if rows.trials is not None and result.likelihood.support.shares:
             counts = counts * rows.trials
         totals = groups.dot_t(counts)

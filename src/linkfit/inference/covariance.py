@@ -103,7 +103,7 @@ def _robust_meat(solution: Solution, kind: str) -> tuple[Array, Array]:
     def block(rows: Rows) -> tuple[Array, Array | None]:
         own, counts = (
             estimate.scores(rows),
-            np.ones(len(rows)) if rows.frequency is None else rows.frequency,
+            rows.copies,
         )
         pull = None
         if leverage and power:

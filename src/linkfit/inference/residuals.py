@@ -1,6 +1,7 @@
 """Fitted values and residuals, one for each row of the input."""
 
 from collections.abc import Callable
+from numbers import Integral
 
 import numpy as np
 from scipy import special
@@ -78,6 +79,8 @@ def _quantile_residuals(result: Result, seed: int | None) -> Array:
             f"Quantile residuals need a distribution, and this {likelihood.name} fit has none. "
             "Use residuals('pearson')."
         )
+    if not isinstance(seed, Integral | None) or (seed or 0) < 0:
+        raise InputError(f"seed must be a whole number, 0 or more, or None, not {seed!r}.")
     uniform = np.random.default_rng(seed).random(training.table("residuals").rows)
 
     def work(outcome: Outcome, eta: Etas, rows: slice) -> Array:

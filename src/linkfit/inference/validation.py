@@ -12,7 +12,7 @@ from linkfit.errors import InputError, plural
 from linkfit.formula.levels import LevelFinder, in_order
 from linkfit.formula.tree import Name
 from linkfit.formula.variables import Factor
-from linkfit.solve.homotopy import predictors, within_domain
+from linkfit.solve.homotopy import predictors
 from linkfit.solve.problem import Problem
 from linkfit.solve.screening import restricted
 
@@ -89,7 +89,7 @@ def fold_loss(held_out: Problem, betas: Array) -> tuple[Array, float]:
         for first in range(0, len(coefficients) if len(rows) else 0, MODELS):
             etas = predictors(rows, coefficients[first : first + MODELS])
             for i, eta in enumerate(etas, first):
-                valid = within_domain(likelihood, eta[0])
+                valid = likelihood.admits(eta[0])
                 totals[i] = likelihood.deviance(rows.y, eta) @ mass if valid else np.inf
         return totals, mass.sum()
 

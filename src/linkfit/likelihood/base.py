@@ -221,6 +221,11 @@ class Likelihood(ABC):
         """Whether the mean is the linear predictor itself."""
         return self.interval_link == LINKS["identity"]
 
+    def admits(self, eta: Array) -> bool:
+        """Whether every value of the first predictor is within its domain."""
+        low, high = self.domain
+        return not (self.bounded and len(eta)) or bool(low < eta.min() and eta.max() < high)
+
     @property
     def bounded(self) -> bool:
         return self.domain != (-math.inf, math.inf)

@@ -42,6 +42,7 @@ def _check_model(model: Model) -> None:
     shape = len(structure.predictors), structure.layout.width
     _check_array(model.coefficients, shape, "the coefficients")
     _check_array(model.direction, shape, "the separating direction")
+    _check_array(model.blind, shape, "the blind direction")
     require(np.isfinite(model.coefficients).all(), "a coefficient is not finite")
     require(model.smearing is None or structure.response.logarithm, "smearing has no logarithm")
     require(len(model.effects) == len(structure.absorbed), "an absorbed effect is missing")

@@ -12,7 +12,7 @@ from linkfit.data.faults import Faults, Inspection
 from linkfit.data.opening import open_matrix, open_source
 from linkfit.data.source import Source
 from linkfit.data.table import Array, Table
-from linkfit.data.threads import sum_blocks
+from linkfit.data.threads import add, sum_blocks
 from linkfit.design.encode import is_matrix
 from linkfit.design.strands import strands
 from linkfit.errors import InputError, choose, plural, warn
@@ -25,6 +25,7 @@ from linkfit.model.roles import Roles
 from linkfit.model.screen import any_of, flag_infinite, flag_undefined, missing_by_column
 from linkfit.model.spelling import as_fitted
 from linkfit.model.structure import Structure
+from linkfit.solve.rank import BLIND
 from linkfit.solve.separation import MOVED
 
 SCALES, UNSEEN = ("response", "link", "original"), ("raise", "nan", "base")
@@ -66,10 +67,11 @@ class Predicted(NamedTuple):
     faults: Faults
     limits: int
     undetermined: int = 0  # rows whose absorbed effects the fit does not determine
+    guessed: int = 0  # rows that need a coefficient which is aliased
 
     def then(self, later: "Predicted") -> "Predicted":
         """The values of the next rows, with the faults and counts of all rows so far."""
-        counts = self.limits + later.limits, self.undetermined + later.undetermined
+        counts = add(self[2:], later[2:])
         return Predicted(later.values, self.faults + later.faults, *counts)
 
     def report(self) -> None:
@@ -80,6 +82,12 @@ class Predicted(NamedTuple):
                 f"The prediction is a limit under separation in {plural(self.limits, 'row')}. "
                 "For a row unlike the fitted ones, that limit can depend on which separating "
                 "direction was kept."
+            )
+        if self.guessed:
+            warn(
+                f"The data does not determine the prediction in {plural(self.guessed, 'row')}, "
+                "such as those in an empty cell of an interaction: it counts an aliased "
+                "coefficient as 0. Drop that term, or pool its levels."
             )
         if self.undetermined:
             warn(
@@ -102,6 +110,7 @@ class Model:
     direction: Array | None = None
     smearing: float | None = None  # Duan's factor, for a logarithmic response
     effects: tuple[EffectValues, ...] = ()  # one for each of `structure.absorbed`
+    blind: Array | None = None  # a change of the coefficients that moves no fitted row
 
     @property
     def original(self) -> tuple[Expression, float, float] | None:
@@ -162,15 +171,15 @@ class Model:
         if self.effects:  # once for all blocks, since matching many levels takes a while
             absorbed = share(self.structure.absorbed, self.effects, table, unseen, inspection)
 
-        def block(rows: slice) -> tuple[list[Array], Faults, int]:
+        def block(rows: slice) -> tuple[list[Array], Faults, int, int]:
             own = absorbed and Share._make(values[rows] for values in absorbed)
-            eta, faults, limits = self._eta(table.take(rows), roles, unseen, own)
-            return [self.scaled(eta, scale)], faults, limits
+            eta, faults, limits, guessed = self._eta(table.take(rows), roles, unseen, own)
+            return [self.scaled(eta, scale)], faults, limits, guessed
 
-        pieces, faults, limits = sum_blocks(block, table.rows)
+        pieces, faults, limits, guessed = sum_blocks(block, table.rows)
         faults = Faults(table.rows, {**faults.found, **inspection.faults.found})
         undetermined = int(absorbed.undetermined.sum()) if absorbed else 0
-        return Predicted(np.concatenate(pieces, axis=-1), faults, limits, undetermined)
+        return Predicted(np.concatenate(pieces, axis=-1), faults, limits, undetermined, guessed)
 
     def scaled(self, eta: Sequence[Array], scale: str) -> Array:
         if scale == "link":
@@ -184,10 +193,13 @@ class Model:
 
     def _eta(
         self, table: Table, roles: Roles, unseen: str, absorbed: Share | None
-    ) -> tuple[list[Array], Faults, int]:
+    ) -> tuple[list[Array], Faults, int, int]:
         coding = Coding(self.structure, roles, table, unseen)
         vectors = [*self.coefficients, *(() if self.direction is None else self.direction)]
-        products = self._products(table, coding, vectors)
+        blind = () if self.blind is None else self.blind
+        products = self._products(table, coding, [*vectors, *blind])
+        products, seen = products[: len(vectors)], products[len(vectors) :]
+        guessed = np.any([np.abs(moved) > BLIND for moved in seen], axis=0)
         if absorbed:
             for product, part in zip(products, (absorbed.eta, absorbed.moved), strict=False):
                 product += part
@@ -202,10 +214,15 @@ class Model:
         if (exposure := roles.values("exposure", table)) is not None:
             eta[0] = np.where(exposure == 0, -np.inf, eta[0] + np.log(exposure))
         if coding.blank is not None:
-            limits = limits & ~coding.blank
+            limits, guessed = limits & ~coding.blank, guessed & ~coding.blank
             for own in eta:
                 own[coding.blank] = np.nan
-        return eta, coding.inspection.faults, int(np.count_nonzero(limits))
+        return (
+            eta,
+            coding.inspection.faults,
+            int(np.count_nonzero(limits)),
+            int(np.count_nonzero(guessed)),
+        )
 
     def limited(self, eta: Array, moved: Array) -> Array:
         """Linear predictors at their limits, given the design's product with the direction."""

@@ -15,6 +15,7 @@ from linkfit.solve.problem import Problem
 
 # The barrier's strengths, relative to a row's loss. The last leaves rows about that far inside.
 BARRIERS = 10.0 ** -np.arange(1, 14)
+FAINT_BARRIER = 5e-9  # rounding can defeat a fainter one, whose predecessor is then near enough
 # A row this near the boundary, in units of eta, is on it if its loss would be no worse there.
 ON_BOUNDARY = 1e-5
 _MARGINS = 0.5, 1e-2, 1e-4, 1e-7  # how far inside a start is sought, relative to the usual start

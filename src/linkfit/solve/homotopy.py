@@ -14,9 +14,8 @@ from linkfit.data.parts import InMemory
 from linkfit.data.table import Array
 from linkfit.design.rows import Observations, Rows
 from linkfit.errors import ConvergenceError
-from linkfit.likelihood.base import Likelihood
 from linkfit.solve.active import ActiveSet
-from linkfit.solve.boundary import BARRIERS, barriers, on_boundary
+from linkfit.solve.boundary import BARRIERS, FAINT_BARRIER, barriers, on_boundary
 from linkfit.solve.elastic import Curvature, Decrement, ElasticNet, Penalty, Proximal
 from linkfit.solve.newton import Descent, Order, Point, descend
 from linkfit.solve.problem import Problem
@@ -27,8 +26,6 @@ CACHE_BYTES = 24 << 20
 LONG_ROW = 128  # bytes, which take longer to read than a likelihood's arithmetic on them
 # A fit that is nearly exact is judged against this share of the null deviance, not its own.
 LEAST_DEVIANCE = 1e-6
-# Rounding can defeat a barrier fainter than this, whose predecessor is then near enough.
-FAINT_BARRIER = 5e-9
 
 
 @dataclass(frozen=True)
@@ -62,7 +59,7 @@ def points(problem: Problem, betas: Sequence[Array]) -> list[Point]:
         for i, eta in enumerate(etas):
             row = likelihood.derivatives(rows.y, eta)
             losses[i] = row.loss.sum() if mass is None else row.loss @ mass
-            if not within_domain(likelihood, eta[0]):
+            if not likelihood.admits(eta[0]):
                 losses[i] = math.inf
             eta[:] = [rows.weighed(g) for g in row.gradient]
         return losses, rows.design.dot_t_each(etas.reshape(math.prod(etas.shape[:2]), len(rows)))
@@ -70,11 +67,6 @@ def points(problem: Problem, betas: Sequence[Array]) -> list[Point]:
     losses, gradients = problem.data.sum(work)
     gradients = gradients.reshape(len(betas), -1).take(parameters.places, axis=1)
     return list(map(Point, betas, losses.tolist(), gradients))
-
-
-def within_domain(likelihood: Likelihood, eta: Array) -> bool:
-    low, high = likelihood.domain
-    return not likelihood.bounded or bool(((low < eta) & (eta < high)).all())
 
 
 def predictors(rows: Rows, coefficients: Array) -> Array:

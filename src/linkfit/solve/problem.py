@@ -179,8 +179,7 @@ class _Pass:
         eta = rows.eta(self.coefficients)
         row = likelihood.derivatives(rows.y, eta)
         loss = _total(row.loss, mass)
-        low, high = likelihood.domain
-        if likelihood.bounded and len(rows) and not low < eta[0].min() <= eta[0].max() < high:
+        if not likelihood.admits(eta[0]):
             loss = math.inf
         gradient = parameters.gradient(rows, [rows.weighed(g) for g in row.gradient])
         if self.order is Order.GRADIENT or not math.isfinite(loss):

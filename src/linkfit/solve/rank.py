@@ -30,6 +30,7 @@ ALIASED, COMBINATION_ROUNDING = 1e-12, 1e-15
 # A residual whose square is under this share is invisible in X'WX, so probably zero.
 INVISIBLE = 1e-12
 JOINTLY_ALIASED = 2e-11  # the same test of many such residuals at once, by a random combination
+BLIND = 1e-7  # a new row that `blind_direction` moves by more is outside the fitted rows' span
 MAX_ROUNDS = 12
 
 
@@ -128,6 +129,13 @@ def _standing_in(problem: Problem, values: Array) -> Array:
     for span, share in zip(spans[1:], (problem.likelihood.stand_ins or ())[1:], strict=True):
         out[span.start] += share * values[0]
     return out
+
+
+def blind_direction(problem: Problem) -> Array:
+    """A random change of the parameters that moves no row, with about 1 in each aliased column."""
+    null, extent = condition(problem).null, np.where(problem.extent > 0, problem.extent, 1)
+    sizes = np.abs(null * extent[:, None]).max(axis=0)
+    return null @ (np.random.default_rng(0).uniform(1, 2, len(sizes)) / sizes)
 
 
 @dataclass

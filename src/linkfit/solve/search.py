@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from linkfit.data.table import Array
-from linkfit.solve.boundary import BARRIERS, barriers, on_boundary
+from linkfit.solve.boundary import BARRIERS, FAINT_BARRIER, barriers, on_boundary
 from linkfit.solve.cholesky import Cholesky
 from linkfit.solve.launch import Launch, cold_point, failure, launch_of
 from linkfit.solve.newton import Descent, Order, Point, Quadratic, newton
@@ -18,7 +18,6 @@ from linkfit.solve.solution import Limit, Solution
 
 # Steps that do not shrink before separation is looked for: the first time, and each time after.
 PATIENCES = 4, 8, 16, 64, 256
-NEAR_ENOUGH = 5e-9  # past this barrier, rounding may end the path: the optimum is that close
 BETTER = 1 - 1e-7  # a rival's deviance must be below this share of the best to be another optimum
 
 
@@ -103,7 +102,7 @@ class Search:
             point = stage.at(beta, Order.GRADIENT if last else Order.CURVATURE)
             model = last.model if last else None
             outcome = self._descend(launch, stage, point, model) if point.valid else None
-            if outcome is None and share < NEAR_ENOUGH:
+            if outcome is None and share < FAINT_BARRIER:
                 break
             if not isinstance(outcome, Descent):
                 return outcome

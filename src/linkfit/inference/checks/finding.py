@@ -113,7 +113,7 @@ def survey(data: Observations) -> Responses:
 
 def copies(rows: Rows) -> Array:
     """How often each row counts."""
-    count = np.ones(len(rows)) if rows.frequency is None else rows.frequency
+    count = rows.copies
     return count if rows.weight is None else count * (rows.weight > 0)
 
 

@@ -1,5 +1,6 @@
 """The effects' indicator matrix D, known by each row's levels. A level may have no rows."""
 
+import functools
 import itertools
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -17,6 +18,7 @@ R = TypeVar("R")
 
 # A cross-tabulation with up to this many cells a row is stored whole, which needs no sorting.
 DENSE_CELLS = 2
+COMPILED_ROWS = 500_000  # from here, compiled gathers and scatters repay the loading of Numba
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,11 +82,17 @@ class Groups:
 
     def dot(self, values: Array, block: slice = slice(None)) -> Array:
         """D values in a block of rows, for a vector or a matrix."""
-        pairs = zip(self.spans, self.codes, strict=True)
-        first, *others = (values[span].take(own[block], axis=0) for span, own in pairs)
-        for other in others:
-            first += other
-        return first
+        pairs = [
+            (values[span], own[block]) for span, own in zip(self.spans, self.codes, strict=True)
+        ]
+        if self.rows < COMPILED_ROWS or values.dtype != float:
+            return functools.reduce(np.add, (table.take(own, axis=0) for table, own in pairs))
+        from linkfit.design import kernels
+
+        out = np.zeros((len(pairs[0][1]), *values.shape[1:]))
+        for table, own in pairs:
+            kernels.gather(np.ascontiguousarray(table), own, out)
+        return out
 
     def dot_t(self, values: Array, weight: Array | None = None) -> Array:
         """D' values, or D' diag(weight) values, for a vector or a matrix in row order."""
@@ -95,7 +103,13 @@ class Groups:
         """The sums of values, times the weight, by any codes of these rows."""
         if weight is None:
             weight, values = values, self._ones
-        return sparse.csc_array((weight, codes, self._starts), (count, self.rows)) @ values
+        if self.rows < COMPILED_ROWS:
+            return sparse.csc_array((weight, codes, self._starts), (count, self.rows)) @ values
+        from linkfit.design import kernels
+
+        out = np.zeros((count, *values.shape[1:]))
+        kernels.scatter(codes, values, weight, out)
+        return out
 
     @cached_property
     def _starts(self) -> Array:

@@ -149,9 +149,7 @@ class Joint:
 def _per_row(likelihood: Likelihood, rows: Rows, eta: Array) -> tuple[float, float, Array, Array]:
     """The total loss and Pearson's statistic, and each row's gradient and positive curvature."""
     row = likelihood.derivatives(rows.y, [eta])
-    loss, (low, high) = rows.weighed(row.loss).sum(), likelihood.domain
-    if likelihood.bounded and not low < eta.min() <= eta.max() < high:
-        loss = math.inf
+    loss = rows.weighed(row.loss).sum() if likelihood.admits(eta) else math.inf
     score, bend = rows.weighed(row.gradient[0]), row.information()[0, 0]
     pearson = score @ (row.gradient[0] / (bend + 1e-300))
     if not likelihood.canonical:

@@ -7,10 +7,10 @@ import numpy as np
 from linkfit.data.table import Array
 from linkfit.data.threads import sum_blocks
 from linkfit.design.base import Effort
-from linkfit.design.matrix import Dense
+from linkfit.design.matrix import Dense, LargeDense
 from linkfit.errors import ConvergenceError
 from linkfit.solve.absorb.equations import Equations
-from linkfit.solve.absorb.groups import Groups
+from linkfit.solve.absorb.groups import COMPILED_ROWS, Groups
 from linkfit.solve.absorb.preconditioners import reciprocal
 from linkfit.solve.cholesky import Cholesky
 from linkfit.solve.rank import ALIASED, STRICT, Basis
@@ -26,9 +26,14 @@ def block_rows(columns: Array) -> int:
     return Effort.dense(columns.shape[1]).block_rows
 
 
+def dense_kind(columns: Array) -> type[Dense]:
+    return Dense if len(columns) < COMPILED_ROWS else LargeDense
+
+
 def gram(columns: Array, weight: Array) -> Array:
+    kind = dense_kind(columns)
     return sum_blocks(
-        lambda block: Dense(columns[block]).gram(weight[block]), len(weight), block_rows(columns)
+        lambda block: kind(columns[block]).gram(weight[block]), len(weight), block_rows(columns)
     )
 
 

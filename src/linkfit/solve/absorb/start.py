@@ -7,12 +7,11 @@ import numpy as np
 from linkfit.data.table import Array
 from linkfit.data.threads import fill_blocks, sum_blocks
 from linkfit.design.base import Effort
-from linkfit.design.matrix import Dense
 from linkfit.design.rows import Observations, Rows
 from linkfit.likelihood.glm import Glm
 from linkfit.solve.absorb.objective import AbsorbedProblem, Joint
 from linkfit.solve.absorb.preconditioners import reciprocal
-from linkfit.solve.absorb.projection import Projection, project
+from linkfit.solve.absorb.projection import Projection, dense_kind, project
 from linkfit.solve.newton import Order
 from linkfit.solve.problem import Parameters
 from linkfit.solve.start import constants
@@ -41,7 +40,7 @@ def launch(posed: AbsorbedProblem) -> Launch:
     columns, weight = _working(posed, rows, _first_eta(posed, start.constants[0]))
     projection = project(posed.groups, columns, weight)
     parameters = Parameters((1 + np.arange(projection.basis.kept.sum()),), 1 + len(own))
-    data = Observations.of(rows.replace(design=Dense(columns)))
+    data = Observations.of(rows.replace(design=dense_kind(columns)(columns)))
     joint = Joint(posed.replace(data=data, parameters=parameters, unit=start.unit))
     level = np.append(-posed.values, np.zeros(len(parameters)))
     level[posed.groups.spans[0]] += start.constants[0]
