@@ -1,6 +1,7 @@
 """A Dask frame on a cluster. Its rows stay on the workers, and a pass is a few plain tasks."""
 
 import pickle
+import uuid
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -106,7 +107,11 @@ class _Placement:
     def submit(self, task: Callable[..., Any], inputs: Sequence[Any], work: Any) -> list[Future]:
         # A future keeps its recipe, from which Dask makes it again if its worker dies.
         lists = [list(own) for own in inputs]
-        futures = self.client.map(task, lists, work=cloudpickle.dumps(work), pure=False)
+        # Each pass is a group of its own. Dask takes a large group with few inputs for the start
+        # of a computation, and would send its tasks to any worker, and the rows after them.
+        group = f"linkfit-{uuid.uuid4().hex}"
+        keys = [(group, number) for number in range(len(lists))]
+        futures = self.client.map(task, lists, work=cloudpickle.dumps(work), key=keys)
         # Dask spaces its messages out, so releasing the last pass first would delay this one.
         self._latest[:] = futures
         return futures
@@ -209,7 +214,8 @@ class ClusterFrame(DaskQuery):
 
     def _pieces(self, keys: list[Any]) -> list[Future]:
         """Each partition as a table, by one task."""
-        frame = self.frame[keys]
+        wanted = set(keys)  # in the frame's own order, pandas can select without a copy
+        frame = self.frame[[key for key in self.frame.columns if key in wanted]]
         tables = frame.map_partitions(_converted, keys, meta=frame._meta, enforce_metadata=False)
         # Tuning would join partitions by how few columns are read, and readings would not line up.
         with dask.config.set({"optimization.tune.active": False}):

@@ -172,6 +172,11 @@ class Observations:
 
         return Observations(self.parts.map(muted))
 
+    @property
+    def remote(self) -> bool:
+        """Whether a pass has to fetch the rows, or go to them."""
+        return not isinstance(self.parts, InMemory)
+
     def sample(self, wanted: int) -> "Observations":
         """About `wanted` rows from all over the data."""
         share = wanted / self.census.rows
@@ -182,7 +187,7 @@ class Observations:
             picked = rows.take(spread(len(rows), int(len(rows) * share) + 1, run))
             return picked.replace(source=Table(len(picked), {}), position=slice(None))
 
-        if isinstance(self.parts, InMemory) or wanted * self.width > GATHERED_CELLS:
+        if not self.remote or wanted * self.width > GATHERED_CELLS:
             return self.map(pick)
         return Observations.of(_stacked(list(self.parts.gather(pick))))
 

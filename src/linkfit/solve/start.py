@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from linkfit.data.table import Array
-from linkfit.design.rows import Observations, Rows
+from linkfit.design.rows import GATHERED_CELLS, Observations, Rows
 from linkfit.likelihood.base import Start
 from linkfit.solve.cholesky import Cholesky
 from linkfit.solve.newton import Order, newton
@@ -21,7 +21,7 @@ SAMPLE_ROWS = 4096, 1 << 18
 ROWS_PER_PARAMETER = 20
 LEAST_GAIN = 6  # times fewer rows than the data
 # With fewer rows than this for each parameter, a sample's curvature is a poor model. The data's own
-# is then taken at once, if it costs under so many gradients.
+# is then taken at once, as it is for remote rows, if it costs under so many gradients.
 RICH, AFFORDABLE = 300, 3.0
 PRIOR = 0.7  # the standard deviation of an effect on eta
 PILOT_TOLERANCE = 3e-2  # about the sample's own error
@@ -31,6 +31,8 @@ def sample_of(problem: Problem) -> Observations | None:
     """The rows for a pilot fit, if they are far fewer than the data's and the pilot would pay."""
     rows = problem.data.census.rows
     wanted = min(max(int(rows * SAMPLE_SHARE), SAMPLE_ROWS[0]), SAMPLE_ROWS[1])
+    if problem.data.remote:  # a sample that can be gathered spares the pilot its round trips
+        wanted = min(wanted, max(GATHERED_CELLS // 2 // problem.data.width, SAMPLE_ROWS[0]))
     wanted = max(wanted, ROWS_PER_PARAMETER * len(problem.parameters))
     # Where curvature is constant, a pilot saves only a few gradient passes.
     pays = problem.cost and not (problem.likelihood.flat and wanted * problem.cost > rows)
@@ -103,7 +105,8 @@ def pilot(problem: Problem, sample: Observations, beta: Array) -> Pilot:
     objective = Ridge(small, strength + (extent == 0), beta)
     found = newton(objective, objective.applied(first), None, PILOT_TOLERANCE, patience=8)
     independent = Cholesky.of(first.information).amplification <= LOOSE
-    thin = sample.census.rows < RICH * len(beta) and problem.cost < AFFORDABLE
+    thin = sample.census.rows < RICH * len(beta) or problem.data.remote
+    thin = thin and problem.cost < AFFORDABLE
     if thin or not (independent and found.converged and isinstance(found.information, Cholesky)):
         return Pilot(found.beta, None)
     scale = np.sqrt(problem.data.census.mass / sample.census.mass)
