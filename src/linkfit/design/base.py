@@ -10,7 +10,7 @@ from linkfit.data.table import Array, Selection
 from linkfit.data.threads import BLOCK_ROWS
 
 # A block's columns are read twice in a pass; up to this size the second read comes from cache.
-BLOCK_BYTES = 12 << 20
+BLOCK_BYTES = 5 << 20
 LEAST_ROWS = 2048  # shorter pieces of a column are read at well under memory speed
 BLOCK_EFFORT = 4e6  # nanoseconds of X'WX that make a block, however few its rows
 # Rows looked at for a column's extent, which only sets the scale of a tolerance.

@@ -71,9 +71,9 @@ def add_columns(addresses: Array, start: int, b: Array, out: Array) -> None:
 
 @kernel
 def dot_columns(addresses: Array, start: int, v: Array, out: Array) -> None:
-    """out = X' v."""
+    """out = X' v. It goes backwards, since the columns that X b read last are still in cache."""
     n, last = len(v), len(addresses) - 1
-    for j in range(0, last + 1, 4):
+    for j in range(last // 4 * 4, -1, -4):
         j1, j2, j3 = min(j + 1, last), min(j + 2, last), min(j + 3, last)
         x0, x1 = _column(addresses[j], start, n), _column(addresses[j1], start, n)
         x2, x3 = _column(addresses[j2], start, n), _column(addresses[j3], start, n)

@@ -78,7 +78,7 @@ class Patterns(Dense):
         share, count = self._distinct.rows / max(self.rows, 1), len(self._places)
         whole, others = Effort.dense(self.width), Effort.dense(count)
         gram = share * whole.gram + others.gram + 2 * (count + 1)
-        return Effort(3 + others.products, gram, whole.row_bytes, whole.gram_cells)
+        return Effort(2 + others.products, gram, whole.row_bytes, whole.gram_cells)
 
     def take(self, rows: Selection) -> Design:
         others = Dense(self._others.values[rows])

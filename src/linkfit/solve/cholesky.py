@@ -36,20 +36,19 @@ def inverted(factor: Array) -> Array:
 
 @dataclass(frozen=True)
 class Cholesky:
-    """Curvature as D R'R D, improved by limited-memory BFGS (Nocedal, 1980)."""
+    """Curvature as R'R, improved by limited-memory BFGS (Nocedal, 1980)."""
 
     factor: Array
-    lengths: Array
     definite: bool
     secants: tuple[tuple[Array, Array, float], ...] = ()  # move, change, and their product
 
     @staticmethod
     def of(curvature: Array) -> "Cholesky":
         """Factor the curvature. If it is indefinite, its eigenvalues lose their signs."""
-        scaled, lengths = equilibrated(curvature)
-        factor = upper_factor(scaled)
+        factor = upper_factor(curvature)  # whose accuracy does not depend on the columns' scales
         if factor is not None:
-            return Cholesky(factor, lengths, True)
+            return Cholesky(factor, True)
+        scaled, lengths = equilibrated(curvature)
         scaled = np.nan_to_num(scaled, posinf=0, neginf=0)
         damping = LEAST_DAMPING * max(len(scaled) / 100, 1) * np.eye(len(scaled))
         factor = upper_factor(scaled + damping)
@@ -58,13 +57,13 @@ class Cholesky:
             positive = (vectors * np.abs(values)) @ vectors.T
             factor = upper_factor(positive + damping * max(np.abs(values).max(), 1))
         assert factor is not None
-        return Cholesky(factor, lengths, False)
+        return Cholesky(factor * lengths, False)
 
     def solve(self, vector: Array) -> Array:
         """The factored curvature's inverse times a vector."""
         if not len(vector):
             return vector
-        return lapack.dpotrs(self.factor, vector / self.lengths)[0] / self.lengths
+        return lapack.dpotrs(self.factor, vector)[0]
 
     def step(self, point: Point) -> tuple[Array, float]:
         residual, shares = -point.gradient, []
@@ -80,17 +79,17 @@ class Cholesky:
         if not (bend := move @ change) > 0:
             return self
         secants = (*self.secants[1 - SECANTS :], (move, change, bend))
-        return Cholesky(self.factor, self.lengths, self.definite, secants)
+        return Cholesky(self.factor, self.definite, secants)
 
     @cached_property
     def root(self) -> Array:
         """An upper triangle L with L L' the inverse of the factored curvature."""
-        return inverted(self.factor) / self.lengths[:, None]
+        return inverted(self.factor)
 
     @property
     def amplification(self) -> float:
         """About the condition number of the scaled design, the root of the curvature's."""
         if not self.definite:
             return np.inf
-        inverse = self.root * self.lengths[:, None]
-        return float(np.sqrt(np.einsum("ij,ij->j", inverse, inverse).max(initial=0)))
+        squares = np.einsum("ij,ij->j", self.factor, self.factor)  # the curvature's diagonal
+        return math.sqrt((squares @ self.root**2).max(initial=0))

@@ -83,7 +83,7 @@ def refit(solution: Solution, likelihood: Likelihood) -> Solution:
     problem, posed = (p.replace(likelihood=likelihood) for p in (solution.problem, solution.posed))
     if not problem.data.census.rows:
         return dataclasses.replace(solution, posed=posed, problem=problem)
-    model = Cholesky(inverted(solution.root), np.ones(len(solution.beta)), True)
+    model = Cholesky(inverted(solution.root), True)
     found = solve(problem, solution.beta, model)
     if found.limit or len(found.beta) < len(solution.beta) or found.basis.transform is not None:
         return solve(posed)

@@ -110,5 +110,4 @@ def pilot(problem: Problem, sample: Observations, beta: Array) -> Pilot:
     if thin or not (independent and found.converged and isinstance(found.information, Cholesky)):
         return Pilot(found.beta, None)
     scale = np.sqrt(problem.data.census.mass / sample.census.mass)
-    factor, lengths = found.information.factor, found.information.lengths
-    return Pilot(found.beta, Cholesky(factor, lengths * scale, True))
+    return Pilot(found.beta, Cholesky(found.information.factor * scale, True))

@@ -114,7 +114,7 @@ def _triangle(columns: Array, weight: Array, products: Array) -> Array:
     """R with R'R = X'WX. Where Cholesky's would lose digits, it is from a QR of the rows."""
     cholesky = Cholesky.of(products)
     if cholesky.amplification <= STRICT:
-        return cholesky.factor * cholesky.lengths
+        return cholesky.factor
 
     def factor(block: slice) -> list[Array]:
         return [_upper(columns[block, 1:] * np.sqrt(weight[block, None]))]
