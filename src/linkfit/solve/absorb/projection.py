@@ -154,5 +154,5 @@ def slack(groups: Groups) -> Array:
         return groups.components * np.repeat([1.0, -1.0], groups.counts)
     probe = np.random.default_rng(0).normal(size=groups.levels)
     moves, ones = groups.dot(probe), np.ones(groups.rows)
-    tolerance = EXACT * np.linalg.norm(moves, keepdims=True)
+    tolerance = EXACT * np.array([np.linalg.norm(moves)])
     return probe - effects_of(groups, ones, groups.dot_t(moves)[:, None], tolerance)[:, 0]

@@ -166,4 +166,4 @@ class Search:
             without = Search(self.posed.replace(parameters=others))
             return np.sign(slopes[j]) if without.remaining.sum() > self.remaining.sum() else np.nan
 
-        return list(map(sign, np.flatnonzero(free)))
+        return list(map(sign, np.flatnonzero(free).tolist()))
