@@ -41,7 +41,10 @@ def ours(workload, clock):
 
 
 def theirs(workload, clock, share):
-    """statsmodels' seconds for what follows its fit, on a share of the rows, scaled to all."""
+    """statsmodels' seconds for what follows its fit, on a share of the rows, scaled to all.
+
+    Its marginal effects take more than 24 GB on a quarter of them.
+    """
     import statsmodels.api as sm
     import statsmodels.formula.api as smf
     from statsmodels.stats import sandwich_covariance as sandwich
@@ -68,7 +71,7 @@ def theirs(workload, clock, share):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cpu", action="store_true", help="processor time, for a busy machine")
-    parser.add_argument("--share", type=float, default=1, help="of rows for the peer; 0 skips it")
+    parser.add_argument("--share", type=float, default=0.03, help="of rows for the peer, or 0")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
     clock = time.process_time if arguments.cpu else time.perf_counter

@@ -261,6 +261,15 @@ def dot_columns_each(addresses: Array, v: Array, out: Array) -> None:
 
 
 @kernel
+def sparse_dot_t(matrix: Table, v: Array, out: Array) -> None:
+    """out += X' v, for X in compressed rows. SciPy would first copy a block's entries."""
+    starts, columns, values = matrix
+    for i in range(len(v)):
+        for k in range(numba.uint64(starts[i]), numba.uint64(starts[i + 1])):
+            out[numba.uint32(columns[k])] += v[i] * values[k]
+
+
+@kernel
 def sparse_gram(matrix: Table, w: Array, out: Array) -> None:
     """out + out' += X' diag(w) X, for X in compressed rows."""
     starts, columns, values = matrix

@@ -193,13 +193,21 @@ class Sparse(Design):
         return self.values @ b
 
     def dot_t(self, v: Array) -> Array:
-        return v @ self.values
+        from linkfit.design import kernels
+
+        out = np.zeros(self.width)
+        kernels.sparse_dot_t(self._entries, v, out)
+        return out
+
+    @property
+    def _entries(self) -> tuple[Array, Array, Array]:
+        return self.values.indptr, self.values.indices, self.values.data
 
     def gram(self, w: Array) -> Array:
         from linkfit.design import kernels
 
-        values, half = self.values, np.zeros((self.width, self.width))
-        kernels.sparse_gram((values.indptr, values.indices, values.data), w, half)
+        half = np.zeros((self.width, self.width))
+        kernels.sparse_gram(self._entries, w, half)
         return half + half.T
 
     def quadratic(self, inner: Array) -> Array:
@@ -214,7 +222,10 @@ class Sparse(Design):
 
     def extent(self) -> Array:
         extent = np.zeros(self.width)
-        np.maximum.at(extent, self.values.indices, np.abs(self.values.data))
+        for stride in (self.values.nnz // (EXTENT_ROWS * self.width // 16 + 1) + 1, 1):
+            np.maximum.at(extent, self.values.indices[::stride], np.abs(self.values.data[::stride]))
+            if stride == 1 or extent.all():
+                break
         return extent
 
     def columns(self, wanted: Array) -> Design:

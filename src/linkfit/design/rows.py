@@ -148,9 +148,11 @@ class Observations:
     def width(self) -> int:
         return len(self.extent)
 
-    def sum(self, work: Callable[[Rows], R]) -> R:
-        """The sum of `work(block)` over blocks that fit in cache."""
-        return self.parts.sum(lambda rows: _over(rows, work, rows.design.effort.block_rows))
+    def sum(self, work: Callable[[Rows], R], stretch: int = 1) -> R:
+        """The sum of `work(block)` over blocks that fit in cache, or are `stretch` times that."""
+        return self.parts.sum(
+            lambda rows: _over(rows, work, stretch * rows.design.effort.block_rows)
+        )
 
     def sum_squares(self, work: Callable[[Rows], R]) -> R:
         """The same for work that forms X'WX, over blocks long enough to be worth that."""
@@ -189,15 +191,21 @@ class Observations:
 
         if not self.remote or wanted * self.width > GATHERED_CELLS:
             return self.map(pick)
-        return Observations.of(_stacked(list(self.parts.gather(pick))))
+        # Written out at once: each part has its own codes, and they would keep it in memory.
+        pieces = self.parts.gather(lambda rows: _written_out(pick(rows)))
+        return Observations.of(_stacked(list(pieces)))
 
     @staticmethod
     def of(rows: Rows) -> "Observations":
         return Observations(InMemory(rows))
 
 
+def _written_out(rows: Rows) -> Rows:
+    return rows.replace(design=Dense(rows.design.dense()))
+
+
 def _stacked(parts: Sequence[Rows]) -> Rows:
-    """A few rows from several parts as one, written out since each part has its own codes."""
+    """A few rows from several parts as one."""
 
     def joined(name: str) -> Array | None:
         arrays = [getattr(rows, name) for rows in parts]

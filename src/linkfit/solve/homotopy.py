@@ -22,6 +22,7 @@ from linkfit.solve.problem import Problem
 
 PATIENCE = 2  # curvature is renewed once extra passes have cost this many times as much
 LOOKAHEAD = 12  # alphas that share a pass, where that pays
+LONGER_BLOCKS = 3  # in such a pass, the interpreter's time on a block matters more than the cache
 CACHE_BYTES = 24 << 20
 LONG_ROW = 128  # bytes, which take longer to read than a likelihood's arithmetic on them
 # A fit that is nearly exact is judged against this share of the null deviance, not its own.
@@ -64,7 +65,7 @@ def points(problem: Problem, betas: Sequence[Array]) -> list[Point]:
             eta[:] = [rows.weighed(g) for g in row.gradient]
         return losses, rows.design.dot_t_each(etas.reshape(math.prod(etas.shape[:2]), len(rows)))
 
-    losses, gradients = problem.data.sum(work)
+    losses, gradients = problem.data.sum(work, LONGER_BLOCKS)
     gradients = gradients.reshape(len(betas), -1).take(parameters.places, axis=1)
     return list(map(Point, betas, losses.tolist(), gradients))
 
