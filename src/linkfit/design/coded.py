@@ -9,7 +9,7 @@ from linkfit.data.table import Array, Selection
 from linkfit.data.threads import each
 from linkfit.design import kernels
 from linkfit.design.base import EXTENT_ROWS, Design, Effort
-from linkfit.design.matrix import indicators, tiles
+from linkfit.design.matrix import tiles
 from linkfit.design.storage import Storage, Tables, stored, tables_of
 from linkfit.design.strands import Entries, Strand
 from linkfit.design.syrk import column_gram
@@ -153,14 +153,29 @@ class Coded(Design):
 
     def grouped(self, v: Array, groups: Array, count: int) -> Array:
         v, groups = _plain(v), np.require(groups, np.intp, ["C", "W"])
-        out, sums = np.zeros((count, self.width)), indicators(v, groups, count)
-        out[:, 0] = sums @ np.ones(self.rows)
-        for j, x in zip(self._tables.places, self._storage.dense, strict=True):
-            out[:, j] = sums @ self._own(x)
-        stacked = self._tables.stacked
-        for s, codes in enumerate(self._storage.codes):
-            table = stacked.indptr[self._tables.first[s] :], stacked.indices, stacked.data
-            kernels.group_totals(self._own(codes), groups, self._scaled(v, s), table, out)
+        out, tables = np.zeros((count, self.width)), self._tables
+
+        def totals(codes: Array, u: Array, levels: int) -> Array:
+            histogram = np.zeros((count, levels))
+            kernels.group_histogram(codes, groups, u, histogram)
+            return histogram
+
+        alike = np.zeros(self.rows, np.uint16)
+        out[:, :1] = totals(alike, v, 1)
+        for j, x in zip(tables.places, self._storage.dense, strict=True):
+            out[:, j] = totals(alike, v * self._own(x), 1)[:, 0]
+        for s, lookup in enumerate(tables.lookups):
+            codes, u, levels = (
+                self._own(self._storage.codes[s]),
+                self._scaled(v, s),
+                lookup.entries[0],
+            )
+            if count * levels <= self.rows:
+                out[:, lookup.columns] = (lookup.transposed @ totals(codes, u, levels).T).T
+            else:  # a histogram would be larger than the rows
+                stacked = tables.stacked
+                table = stacked.indptr[tables.first[s] :], stacked.indices, stacked.data
+                kernels.group_totals(codes, groups, u, table, out)
         return out
 
     def dense(self) -> Array:

@@ -234,6 +234,14 @@ def pair_lookup(a: Array, b: Array, table: Array, out: Array) -> None:
 
 
 @kernel
+def group_histogram(code: Array, groups: Array, v: Array, out: Array) -> None:
+    """out[group, code] += v, for the groups that `out` has."""
+    for i in range(len(v)):
+        if 0 <= groups[i] < len(out):
+            out[numba.uint64(groups[i]), code[i]] += v[i]
+
+
+@kernel
 def group_totals(code: Array, groups: Array, v: Array, table: Table, out: Array) -> None:
     """out[group] += v times the code's row of the table, for the groups that `out` has."""
     starts, columns, values = table

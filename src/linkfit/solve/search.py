@@ -17,7 +17,9 @@ from linkfit.solve.separation import Escape, find_escape, moved_by
 from linkfit.solve.solution import Limit, Solution
 
 # Steps that do not shrink before separation is looked for: the first time, and each time after.
-PATIENCES = 4, 8, 16, 64, 256
+PATIENCES = 3, 8, 16, 64, 256
+# Small data starts from a constant, not from a pilot fit, and its first steps may well grow.
+GRACE, UNPILOTED = 3, 25_000
 BETTER = 1 - 1e-7  # a rival's deviance must be below this share of the best to be another optimum
 
 
@@ -81,8 +83,9 @@ class Search:
         model: Quadratic | None,
         patiences: tuple[int, ...] = PATIENCES,
     ) -> Descent | Launch | None:
+        grace = GRACE * (objective.data.census.rows < UNPILOTED)
         for patience in patiences:
-            descent = newton(objective, point, model, self.tolerance, patience)
+            descent = newton(objective, point, model, self.tolerance, patience + grace)
             self.iterations += descent.iterations
             if descent.converged:
                 return descent

@@ -75,14 +75,15 @@ def find_escape(problem: Problem, beta: Array, step: Array, known: Escape | None
 
 def _among(problem: Problem, suspect: Marker, guess: Array) -> Escape | None:
     for _ in range(len(guess) + 1):
-        others = condition(problem.replace(data=problem.data.without(suspect)))
+        muted = problem.replace(data=problem.data.without(suspect))
+        others = condition(muted)
         kept, extent = others.basis.kept, problem.extent
         if kept.all():
             return None
         null = others.null * extent[:, None]
         largest = np.abs(null).max(axis=0)
         null = np.where(np.abs(null) > NULL_ROUNDING * largest, null / largest, 0) / extent[:, None]
-        matrix = _signed_rows(problem, null, suspect)
+        matrix = _signed_rows(muted, null)
         if not len(matrix):
             return None
         z = interior(matrix, (guess * extent)[~kept] * largest / extent[~kept])
@@ -97,8 +98,8 @@ def _among(problem: Problem, suspect: Marker, guess: Array) -> Escape | None:
     return None
 
 
-def _signed_rows(problem: Problem, null: Array, suspect: Marker) -> Array:
-    """The distinct suspect rows in the null space, each signed so that positive is better."""
+def _signed_rows(problem: Problem, null: Array) -> Array:
+    """The distinct rows of weight zero in the null space, signed so that positive is better."""
     likelihood, columns = problem.likelihood, problem.parameters.columns[0]
     # Rows are told apart by one random projection, so that only the distinct are written out.
     probe = problem.parameters.spread(null @ np.random.default_rng(0).uniform(1, 2, null.shape[1]))[
@@ -106,7 +107,7 @@ def _signed_rows(problem: Problem, null: Array, suspect: Marker) -> Array:
     ]
 
     def signed_keys(rows: Rows) -> Array:
-        return likelihood.escapes(rows.y) * rows.design.dot(probe) * suspect(rows)
+        return likelihood.escapes(rows.y) * rows.design.dot(probe) * (rows.weight == 0)
 
     def distinct(rows: Rows) -> list[Array]:
         keys = rows.each(signed_keys)
