@@ -20,9 +20,9 @@ from linkfit.design.rows import Observations, Rows
 from linkfit.solve.cholesky import Cholesky, equilibrated, inverted, upper_factor
 from linkfit.solve.problem import Parameters, Problem
 
-# Standard errors lose the square of the amplification to rounding: 1e-13 and 1e-9 at these limits.
+# Standard errors lose the square of the amplification to rounding: 1e-13 and 1e-11 at these limits.
 # The looser is for large data, where a further pass is felt.
-STRICT, LOOSE = 30.0, 2000.0
+STRICT, LOOSE = 30.0, 300.0
 STRICT_CELLS = 1 << 16
 # A column is aliased if its residual is under this share of its length (R's glm uses 1e-11),
 # or within the rounding of the combination that reproduces it.
