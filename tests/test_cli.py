@@ -286,6 +286,7 @@ def test_being_cut_short_is_quiet(linkfit, how, status):
 
 
 def test_a_small_fit_imports_nothing_slow():
+    pytest.importorskip("scipy", "1.17")  # before that, its own linalg imports sparse
     environment = os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}
     _, err = process("fit", *BIKESHARE, "--family", "poisson", env=environment).communicate()
     imported = {line.rpartition("|")[2].strip() for line in err.decode().splitlines()}

@@ -62,7 +62,9 @@ def test_several_classes_are_a_multinomial_logit():
 def test_labels_are_factors(library):
     data = dataset("birthwt")
     X = data[["age", "race", "smoke"]]
-    X = X if library == "pandas" else pytest.importorskip("polars").from_pandas(X)
+    if library == "polars":
+        pytest.importorskip("sklearn", "1.9")  # the first to read the names of Polars 2
+        X = pytest.importorskip("polars").from_pandas(X)
     model = GLMClassifier(link="probit").fit(X, data.low)
     fit = lf.glm("low ~ age + race + smoke", data, "binomial", "probit")
     np.testing.assert_allclose(model.predict_proba(X)[:, 1], fit.fitted)

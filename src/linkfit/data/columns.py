@@ -115,6 +115,8 @@ def _dictionary(array: Any, kind: Any) -> Labels:
     import pyarrow as pa
 
     if isinstance(array, pa.ChunkedArray):
+        if not array.num_chunks:
+            return Labels(np.empty(0, np.int32), (), kind)
         array = array.combine_chunks()
     indices = array.indices.cast(pa.int32())
     codes = (indices.fill_null(-1) if indices.null_count else indices).to_numpy()
