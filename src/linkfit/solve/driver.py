@@ -1,4 +1,4 @@
-"""From a problem to a verified optimum: start, condition, descend, and read what a stall means."""
+"""From a problem to a verified optimum: launches it, and chooses the search that suits it."""
 
 import contextlib
 import dataclasses
@@ -29,6 +29,10 @@ THREADED_ALGEBRA = 1500
 Method = Callable[[Problem], Objective]
 
 
+def default_tolerance(rows: int) -> float:
+    return TOLERANCE if rows < LARGE_DATA else LARGE_DATA_TOLERANCE
+
+
 @functools.singledispatch  # a problem with absorbed effects brings its own driver
 def solve(
     posed: Problem,
@@ -43,19 +47,16 @@ def solve(
     are independent and well conditioned. A `method` adjusts the objective, and must keep its
     optimum finite.
     """
-    if tolerance is None:
-        tolerance = TOLERANCE if posed.data.census.rows < LARGE_DATA else LARGE_DATA_TOLERANCE
-    small = len(posed.parameters) < THREADED_ALGEBRA and posed.data.census.rows >= LARGE_DATA
-    with np.errstate(all="ignore"), serial_blas if small else contextlib.nullcontext():
+    rows = posed.data.census.rows
+    tolerance = default_tolerance(rows) if tolerance is None else tolerance
+    serial = len(posed.parameters) < THREADED_ALGEBRA and rows >= LARGE_DATA
+    every_start = guess is None and rows < LARGE_DATA
+    with np.errstate(all="ignore"), serial_blas if serial else contextlib.nullcontext():
         launch = launch_of(posed, guess, model)
         if math.isfinite(posed.likelihood.far):
-            return _approached(posed, launch, tolerance, guess is None)
+            return _approached(posed, launch, tolerance, every_start)
         if method is None:
-            thorough = (
-                guess is None
-                and not posed.likelihood.convex
-                and posed.data.census.rows < LARGE_DATA
-            )
+            thorough = every_start and not posed.likelihood.convex
             return Search(posed, ~launch.basis.kept, tolerance, thorough).solution(launch)
         objective = method(launch.problem)
         point = objective.at(launch.point.beta, Order.CURVATURE)
@@ -65,10 +66,10 @@ def solve(
         return solution_of(posed, launch, descent, descent.iterations, ~launch.basis.kept)
 
 
-def _approached(posed: Problem, launch: Launch, tolerance: float, cold: bool) -> Solution:
-    """The optimum of a likelihood whose limits keep every row. Small data gets every start."""
+def _approached(posed: Problem, launch: Launch, tolerance: float, every_start: bool) -> Solution:
+    """The optimum of a likelihood whose limits keep every row."""
     problem, approach = launch.problem, Approach(launch.problem, launch.basis, tolerance)
-    others = constants(problem).others if cold and problem.data.census.rows < LARGE_DATA else ()
+    others = constants(problem).others if every_start else ()
     starts = [from_constants(problem, Start(other)) for other in others]
     found = approach.best(launch.point, launch.model, starts)
     if found is None:

@@ -20,7 +20,7 @@ from linkfit.solve.absorb.separation import (
     signs_within,
 )
 from linkfit.solve.absorb.start import Launch, launch
-from linkfit.solve.driver import LARGE_DATA, LARGE_DATA_TOLERANCE, TOLERANCE
+from linkfit.solve.driver import default_tolerance
 from linkfit.solve.newton import Order, newton
 from linkfit.solve.solution import Limit
 
@@ -48,7 +48,7 @@ class Outcome(NamedTuple):
 
 def descend(joint: Joint, beta: Array) -> Outcome:
     """Reach the optimum or prove separation."""
-    tolerance = TOLERANCE if joint.problem.groups.rows < LARGE_DATA else LARGE_DATA_TOLERANCE
+    tolerance = default_tolerance(joint.problem.groups.rows)
     point, steps = joint.at(beta, Order.INFORMATION), 0
     for patience in PATIENCES if point.valid else ():
         descent = newton(joint, point, None, tolerance, patience)
