@@ -1,13 +1,20 @@
 """Brings the pieces of a source to one type per column, as if they had been read as one table."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
+from linkfit.data.parts import Parts
 from linkfit.data.table import Array, Column, Labels, Numbers, Table, in_order
+from linkfit.data.threads import total
 from linkfit.errors import InputError
+
+U = TypeVar("U")
+R = TypeVar("R")
+
+Piece: TypeAlias = tuple[str, Table]  # where some rows came from, and the rows
 
 _NUMERIC = "number", "integer", "boolean"
 _WORDS = {"number": "numbers", "integer": "numbers", "boolean": "booleans", "date": "dates"}
@@ -69,6 +76,48 @@ def types_of(table: Table, origin: str) -> Types:
 def conformed(table: Table, types: Mapping[str, Type]) -> Table:
     """A piece with the types of the whole."""
     return Table(table.rows, {n: _as_type(c, types[n]) for n, c in table.columns.items()})
+
+
+class Agreeing(Parts[Table]):
+    """Pieces with the types of the whole, which their first pass finds beside its own work.
+
+    Only if a piece then proves to have had another type is that work done again.
+    """
+
+    def __init__(self, pieces: Parts[Piece]) -> None:
+        self._pieces = pieces
+        self._types: Types | None = None
+
+    def gather(self, work: Callable[[Table], R]) -> Iterable[R]:
+        def attempt(piece: Piece) -> tuple[Types, list[R]]:
+            origin, table = piece
+            try:
+                return types_of(table, origin), [work(table)]
+            except InputError:  # which may be the type's doing
+                return types_of(table, origin), []
+
+        if self._types is None:
+            attempts = list(self._pieces.gather(attempt))
+            self._types = whole = total(types for types, _ in attempts)
+            if all(done and _conform(types, whole) for types, done in attempts):
+                return [result for _, (result,) in attempts]
+        return self._conformed().gather(work)
+
+    def _conformed(self) -> Parts[Table]:
+        if self._types is None:
+            self._types = self._pieces.sum(lambda piece: types_of(piece[1], piece[0]))
+        types = self._types
+        return self._pieces.map(lambda piece: conformed(piece[1], types))
+
+    def map(self, change: Callable[[Table], U]) -> Parts[U]:
+        return self._conformed().map(change)
+
+    def zip(self, other: Parts[U]) -> Parts[tuple[Table, U]]:
+        return self._conformed().zip(other)
+
+
+def _conform(types: Types, whole: Types) -> bool:
+    return all((t.kind, t.declared) == (whole[n].kind, whole[n].declared) for n, t in types.items())
 
 
 def _as_type(column: Column, wanted: Type) -> Column:

@@ -11,9 +11,10 @@ from typing import Any
 from urllib.parse import unquote
 
 from linkfit.data import unpacking
+from linkfit.data.agreement import Piece
 from linkfit.data.files import File
 from linkfit.data.source import arrow_table, stamp
-from linkfit.data.streamed import Piece, Stream
+from linkfit.data.streamed import Stream
 from linkfit.data.table import Table, constant
 from linkfit.errors import InputError
 

@@ -18,6 +18,8 @@ R = TypeVar("R")
 class Parts(ABC, Generic[T]):
     """Consecutive pieces of the rows. Functions go to the pieces, and small results come back."""
 
+    remote = True  # a pass has to fetch the rows, or go to them
+
     @abstractmethod
     def gather(self, work: Callable[[T], R]) -> Iterable[R]:
         """`work(part)` for each part, in order."""
@@ -65,6 +67,7 @@ class InMemory(Parts[T]):
     """All rows as a single part."""
 
     part: T
+    remote = False
 
     def gather(self, work: Callable[[T], R]) -> Iterable[R]:
         return (work(self.part),)

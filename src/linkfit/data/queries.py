@@ -4,9 +4,10 @@ from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from linkfit.data.agreement import Piece
 from linkfit.data.columns import as_column, library
 from linkfit.data.source import Source
-from linkfit.data.streamed import Piece, Stream
+from linkfit.data.streamed import Stream
 from linkfit.data.table import Table
 from linkfit.data.threads import thread_count
 from linkfit.errors import InputError

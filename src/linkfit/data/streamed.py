@@ -4,11 +4,12 @@ import itertools
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
 from linkfit.data.agreement import (
+    Piece,
     Types,
     compact,
     concatenated,
@@ -28,8 +29,6 @@ from linkfit.errors import InputError
 T = TypeVar("T")
 U = TypeVar("U")
 R = TypeVar("R")
-
-Piece: TypeAlias = tuple[str, Table]  # where some rows came from, and the rows
 
 # Reading holds a few copies of a part, so it is a small share of the budget. Past this size it
 # would gain nothing: the interpreter's time on a part is then under a hundredth.
@@ -118,7 +117,7 @@ class Stream(Source):
     def batches(self, names: Sequence[str]) -> Iterator[Table]:
         wanted = self.checked(names)
         for _, table in self.pieces(wanted or self.names[:1], part_rows(len(wanted))):
-            yield Table(table.rows, {name: table[name] for name in wanted})
+            yield table.select(wanted)
 
     def _read(self, names: Sequence[str]) -> Parts[Table]:
         if new := [name for name in names or self.names[:1] if name not in self._types]:
@@ -127,7 +126,7 @@ class Stream(Source):
 
     def _columns(self, names: Sequence[str]) -> Parts[Table]:
         if (whole := self._resident) is not None:
-            return InMemory(Table(whole.rows, {name: whole[name] for name in names}))
+            return InMemory(whole.select(names))
         types = self._types
 
         def select(tables: Sequence[Table]) -> Table:
@@ -149,7 +148,7 @@ class Stream(Source):
                     raise other_rows()
                 if old:
                     require_same_rows(before, conformed(part, self._types | _only(types, new)))
-                stored.append(shelf.put(compact(Table(part.rows, {n: part[n] for n in new}))))
+                stored.append(shelf.put(compact(part.select(new))))
                 rows += part.rows
                 progress.advance(part.rows)
                 if self._refusal and not self._types and rows > most:

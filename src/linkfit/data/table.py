@@ -139,6 +139,10 @@ class Table:
         matrix = self.matrix and dataclasses.replace(self.matrix, values=self.matrix.values[rows])
         return Table(count, {name: c.take(rows) for name, c in self.columns.items()}, matrix)
 
+    def select(self, names: Sequence[str]) -> "Table":
+        """Just these columns."""
+        return Table(self.rows, {name: self[name] for name in names})
+
     def with_columns(self, columns: Mapping[str, Column]) -> "Table":
         """The table with these columns added or replaced."""
         return Table(self.rows, {**self.columns, **columns}, self.matrix) if columns else self

@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -20,6 +20,10 @@ RUNS_PER_COLUMN = 200  # a sample has at least so many runs of neighbouring rows
 
 # A sample of up to this many cells (16 MB) is brought to one place: its passes then cost no trips.
 GATHERED_CELLS = 1 << 21
+# While a sample is sent and fitted the workers wait, so it is smaller than one taken in memory.
+RESERVE_SHARE, LEAST_RESERVE = 64, 4096
+
+Draw: TypeAlias = Callable[["Rows"], "Rows"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,35 +118,65 @@ class Census(NamedTuple):
     mass: float
 
 
+class Survey(NamedTuple):
+    """What a solver must know of the data before its first step. Those of parts add up."""
+
+    census: Census
+    efforts: list[tuple[int, Effort]]
+    extents: list[Array]
+    samples: list[Rows]
+
+    @staticmethod
+    def of(rows: Rows, sampled: Draw | None = None) -> "Survey":
+        nobs = len(rows) if rows.frequency is None else rows.frequency.sum()
+        mass = nobs if rows.weight is None else rows.counted(rows.weight)
+        samples = [] if sampled is None else [_written_out(sampled(rows))]
+        design = rows.design
+        return Survey(
+            Census(len(rows), nobs, mass), [(len(rows), design.effort)], [design.extent()], samples
+        )
+
+
+def draw(wanted: int, rows: int, width: int) -> Draw:
+    """What takes a part's share of about `wanted` rows from all over the data."""
+    run = min(wanted // (RUNS_PER_COLUMN * width) + 1, 8)
+
+    def pick(part: Rows) -> Rows:
+        picked = part.take(spread(len(part), int(len(part) * (wanted / rows)) + 1, run))
+        return picked.replace(source=Table(len(picked), {}), position=slice(None))
+
+    return pick
+
+
+def reserve_rows(rows: int, width: int) -> int:
+    """The size of a sample of remote rows that is worth bringing along with their survey."""
+    return min(max(rows // RESERVE_SHARE, LEAST_RESERVE), GATHERED_CELLS // width)
+
+
 @dataclass(frozen=True, eq=False)
 class Observations:
     """All the rows, wherever they are. Whatever reads them all is a `sum`."""
 
     parts: Parts[Rows]
+    surveyed: Survey | None = None  # by the pass that made the parts
 
     @cached_property
-    def _survey(self) -> tuple[Census, list[tuple[int, Effort]], list[Array]]:
-        def survey(rows: Rows) -> tuple[Census, list[tuple[int, Effort]], list[Array]]:
-            nobs = len(rows) if rows.frequency is None else rows.frequency.sum()
-            mass = nobs if rows.weight is None else rows.counted(rows.weight)
-            effort = len(rows), rows.design.effort
-            return Census(len(rows), nobs, mass), [effort], [rows.design.extent()]
-
-        return self.parts.sum(survey)
+    def _survey(self) -> Survey:
+        return self.surveyed or self.parts.sum(Survey.of)
 
     @property
     def census(self) -> Census:
-        return self._survey[0]
+        return self._survey.census
 
     @property
     def effort(self) -> Effort:
         """That of the largest part, since small ones are stored in another way."""
-        return max(self._survey[1])[1]
+        return max(self._survey.efforts)[1]
 
     @cached_property
     def extent(self) -> Array:
         """About the largest magnitude in each of the design's columns."""
-        return np.max(self._survey[2], axis=0)
+        return np.max(self._survey.extents, axis=0)
 
     @property
     def width(self) -> int:
@@ -174,26 +208,16 @@ class Observations:
 
         return Observations(self.parts.map(muted))
 
-    @property
-    def remote(self) -> bool:
-        """Whether a pass has to fetch the rows, or go to them."""
-        return not isinstance(self.parts, InMemory)
-
     def sample(self, wanted: int) -> "Observations":
         """About `wanted` rows from all over the data."""
-        share = wanted / self.census.rows
-
-        run = min(wanted // (RUNS_PER_COLUMN * self.width) + 1, 8)
-
-        def pick(rows: Rows) -> Rows:
-            picked = rows.take(spread(len(rows), int(len(rows) * share) + 1, run))
-            return picked.replace(source=Table(len(picked), {}), position=slice(None))
-
-        if not self.remote or wanted * self.width > GATHERED_CELLS:
+        rows, reserve = self.census.rows, self._survey.samples
+        if reserve and wanted <= (held := reserve_rows(rows, self.width)):
+            whole = Observations.of(_stacked(reserve))
+            return whole if wanted == held else whole.sample(wanted)
+        pick = draw(wanted, rows, self.width)
+        if not self.parts.remote or wanted * self.width > GATHERED_CELLS:
             return self.map(pick)
-        # Written out at once: each part has its own codes, and they would keep it in memory.
-        pieces = self.parts.gather(lambda rows: _written_out(pick(rows)))
-        return Observations.of(_stacked(list(pieces)))
+        return Observations.of(_stacked(list(self.parts.gather(lambda r: _written_out(pick(r))))))
 
     @staticmethod
     def of(rows: Rows) -> "Observations":
@@ -201,7 +225,8 @@ class Observations:
 
 
 def _written_out(rows: Rows) -> Rows:
-    return rows.replace(design=Dense(rows.design.dense()))
+    """A sample that can leave its part, whose codes are its own and would keep it in memory."""
+    return rows.replace(design=Dense(np.asfortranarray(rows.design.dense())))
 
 
 def _stacked(parts: Sequence[Rows]) -> Rows:

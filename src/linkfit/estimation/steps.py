@@ -22,7 +22,7 @@ from linkfit.likelihood.glm import Glm
 from linkfit.model.absorbed import EffectValues
 from linkfit.model.binding import ResponseKind, bind, binder_for
 from linkfit.model.model import Model
-from linkfit.model.observe import Reading, observe, read_response, require_roles
+from linkfit.model.observe import Reading, observe, require_roles
 from linkfit.model.result import Result, Separation, Training
 from linkfit.model.roles import Roles
 from linkfit.model.screen import Screened, screen
@@ -51,10 +51,8 @@ class Bound:
         """Check the response against a likelihood, and encode the rows."""
         require_roles(self.structure.roles, likelihood)
         with typos_located(self.screened.tables):
-            reading = read_response(self.structure, likelihood, self.screened)
-        return reading, Problem(
-            observe(reading, self.screened), likelihood, self.structure.parameters
-        )
+            reading, data = observe(self.structure, likelihood, self.screened)
+        return reading, Problem(data, likelihood, self.structure.parameters)
 
 
 def bind_data(

@@ -1,7 +1,8 @@
 """From screened data to the rows that a likelihood is summed over."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from operator import itemgetter
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from linkfit.data.faults import Faults, Inspection
 from linkfit.data.table import Array, Table
 from linkfit.data.threads import sum_blocks
 from linkfit.design.encode import encode
-from linkfit.design.rows import Observations, Rows
+from linkfit.design.rows import Observations, Rows, Survey, draw, reserve_rows
 from linkfit.errors import InputError, listing
 from linkfit.formula.evaluate import numbers
 from linkfit.formula.tree import Expression, text
@@ -69,36 +70,55 @@ def _times(a: Array | None, b: Array) -> Array:
     return b if a is None else a * b
 
 
+class _Findings(NamedTuple):
+    """What is wrong with some rows, and whether any of their counts are fractions."""
+
+    faults: Faults
+    fractions: int
+    fractional_totals: int  # of the response times its weight
+
+    def settle(self, reading: Reading) -> Reading:
+        self.faults.refuse()
+        if not self.fractions:
+            return reading
+        whole = not self.fractional_totals
+        return Reading(reading.structure, reading.counts, rates=whole, whole=whole)
+
+
 def read_response(structure: Structure, likelihood: Likelihood, screened: Screened) -> Reading:
     """Check the response and the terms' values, and settle how the response is read."""
     reading = Reading(structure, likelihood.counts)
-    faults, fractions, fractional_totals = screened.kept.sum(
-        lambda k: _inspect(reading, likelihood, k)
-    )
-    faults.refuse()
-    if not fractions:
-        return reading
-    return Reading(structure, reading.counts, not fractional_totals, not fractional_totals)
+    return screened.kept.sum(lambda kept: _inspect(reading, likelihood, kept)[0]).settle(reading)
 
 
-def observe(reading: Reading, screened: Screened) -> Observations:
-    """The design and the outcome of every usable row."""
+def observe(
+    structure: Structure, likelihood: Likelihood, screened: Screened
+) -> tuple[Reading, Observations]:
+    """The same, and in the same pass the design and the outcome of every usable row."""
+    plain, layout = Reading(structure, likelihood.counts), structure.layout
+    size = screened.rows, layout.width
+    sampled = draw(reserve_rows(*size), *size) if screened.kept.remote else None
 
-    def rows(kept: Kept) -> Rows:
-        y, *others = reading.outcome(kept.table)
-        design = encode(reading.structure.layout, kept.table)
-        return Rows(design, y, kept.source, kept.position, *others)
+    def encoded(kept: Kept) -> tuple[_Findings, Survey | None, Any]:
+        findings, (y, *others) = _inspect(plain, likelihood, kept)
+        if findings.faults.found:
+            return findings, None, None
+        rows = Rows(encode(layout, kept.table), y, kept.source, kept.position, *others)
+        return findings, Survey.of(rows, sampled), rows
 
-    data = Observations(screened.kept.map(rows).keep())
-    for j in np.flatnonzero(
-        (data.extent > LARGEST) | ((data.extent > 0) & (data.extent < 1 / LARGEST))
-    ):
-        name = reading.structure.layout.names[j]
-        raise InputError(f"{name} has values of about {data.extent[j]:.0e}. {_RESCALE}")
-    return data
+    stored = screened.kept.map(encoded).keep()
+    findings, survey = stored.sum(lambda part: part[:2])
+    reading, parts = findings.settle(plain), stored.map(itemgetter(2))
+    if reading.rates:
+        parts = parts.map(lambda rows: rows.replace(trials=rows.weight))
+    data = Observations(parts, survey)
+    extent = data.extent
+    for j in np.flatnonzero((extent > LARGEST) | ((extent > 0) & (extent < 1 / LARGEST))):
+        raise InputError(f"{layout.names[j]} has values of about {extent[j]:.0e}. {_RESCALE}")
+    return reading, data
 
 
-def _inspect(reading: Reading, likelihood: Likelihood, kept: Kept) -> tuple[Faults, int, int]:
+def _inspect(reading: Reading, likelihood: Likelihood, kept: Kept) -> tuple[_Findings, Outcome]:
     structure, table = reading.structure, kept.table
     response, inspection = structure.response, Inspection(kept.source.rows, kept.position)
     if logarithm := response.logarithm:
@@ -128,8 +148,7 @@ def _inspect(reading: Reading, likelihood: Likelihood, kept: Kept) -> tuple[Faul
     if fractions and likelihood.whole:
         problem = f"The response {response.label!r} must be a whole count, but is not"
         inspection.flag(~is_whole(y), y, problem, "For a rate, model the count with exposure=.")
-    faults = _flag_successes(structure, kept, inspection)
-    return faults, fractions, totals
+    return _Findings(_flag_successes(structure, kept, inspection), fractions, totals), outcome
 
 
 def _flag_zeros(

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from linkfit.data.table import Array
-from linkfit.design.rows import GATHERED_CELLS, Observations, Rows
+from linkfit.design.rows import Observations, Rows, reserve_rows
 from linkfit.likelihood.base import Start
 from linkfit.solve.cholesky import Cholesky
 from linkfit.solve.newton import Order, newton
@@ -31,8 +31,8 @@ def sample_of(problem: Problem) -> Observations | None:
     """The rows for a pilot fit, if they are far fewer than the data's and the pilot would pay."""
     rows = problem.data.census.rows
     wanted = min(max(int(rows * SAMPLE_SHARE), SAMPLE_ROWS[0]), SAMPLE_ROWS[1])
-    if problem.data.remote:  # a sample that can be gathered spares the pilot its round trips
-        wanted = min(wanted, max(GATHERED_CELLS // 2 // problem.data.width, SAMPLE_ROWS[0]))
+    if problem.data.parts.remote:  # the sample that is at hand spares the pilot its round trips
+        wanted = min(wanted, max(reserve_rows(rows, problem.data.width), SAMPLE_ROWS[0]))
     wanted = max(wanted, ROWS_PER_PARAMETER * len(problem.parameters))
     # Where curvature is constant, a pilot saves only a few gradient passes.
     pays = problem.cost and not (problem.likelihood.flat and wanted * problem.cost > rows)
@@ -105,7 +105,7 @@ def pilot(problem: Problem, sample: Observations, beta: Array) -> Pilot:
     objective = Ridge(small, strength + (extent == 0), beta)
     found = newton(objective, objective.applied(first), None, PILOT_TOLERANCE, patience=8)
     independent = Cholesky.of(first.information).amplification <= LOOSE
-    thin = sample.census.rows < RICH * len(beta) or problem.data.remote
+    thin = sample.census.rows < RICH * len(beta) or problem.data.parts.remote
     thin = thin and problem.cost < AFFORDABLE
     if thin or not (independent and found.converged and isinstance(found.information, Cholesky)):
         return Pilot(found.beta, None)
