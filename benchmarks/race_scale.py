@@ -14,6 +14,7 @@ import tempfile
 import time
 import warnings
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -26,6 +27,8 @@ import linkfit as lf
 FILE_ROWS = 1_000_000
 FORMULA = "y ~ region + vehicle + x0 + x1 + x2 + x3 + x4 + x5"
 FACTORS = {"region": 20, "vehicle": 8}
+PARTITIONS = 8
+PEERS = "newton", "lbfgs"  # dask-glm's solvers that need no penalty, on two workers
 
 
 def write_claims(folder, number):
@@ -94,48 +97,72 @@ def gap(table, coef):
     return float(np.max(np.abs(table.estimate.to_numpy() - np.asarray(coef)) / table.se))
 
 
-def on_cluster(workload, workers, peers):
-    """Each contender's time and coefficients, from data that the workers already hold."""
+def persisted(client, data):
+    """The data on the workers, each with as many rows, whatever Dask would steal."""
     import dask.dataframe as dd
-    from distributed import Client, LocalCluster, wait
+    from distributed import wait
+
+    frame, homes = dd.from_pandas(data, npartitions=PARTITIONS), client.nthreads()
+    shares = [
+        client.persist(frame.partitions[k :: len(homes)], workers=[home])
+        for k, home in enumerate(homes)
+    ]
+    wait(frame := dd.concat(shares).persist())
+    return frame
+
+
+def matrices(client, frame, workload):
+    from distributed import wait
+
+    X = frame.assign(one=1.0)[["one", *workload.numerics]].to_dask_array()
+    wait(held := client.persist([X, frame.y.to_dask_array()]))
+    return [array.compute_chunk_sizes() for array in held]
+
+
+def on_cluster(workload, files, workers, peers):
+    """Each contender's time and coefficients, from files and from rows that the workers hold."""
+    import dask.dataframe as dd
+    from dask_glm import algorithms, families
+    from distributed import Client, LocalCluster
 
     options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
     with LocalCluster(n_workers=workers, **options) as cluster, Client(cluster) as client:
-        frame = dd.from_pandas(workload.data, npartitions=8)
-        shares = [frame.partitions[k::workers] for k in range(workers)]
-        homes = client.nthreads()  # each worker gets as many rows, whatever Dask would steal
-        held = [
-            client.persist(part, workers=[home]) for part, home in zip(shares, homes, strict=True)
-        ]
-        frame = dd.concat(held).persist()
-        wait(frame)
-        found = {"linkfit": best(lambda: lf.glm(workload.formula, frame, "poisson").coef, 4)}
-        if peers:
-            from dask_glm import algorithms, families
 
-            X = frame.assign(one=1.0)[["one", *workload.numerics]].to_dask_array(lengths=True)
-            X, y = client.persist([X, frame.y.to_dask_array(lengths=True)])
-            wait([X, y])
-            for name in ("newton", "lbfgs"):
-                solver = getattr(algorithms, name)
-                found[name] = best(lambda f=solver: f(X, y, family=families.Poisson), 2)
+        def fit(frame):
+            return lf.glm(workload.formula, frame, "poisson").coef
+
+        def solve(name, arrays):
+            return getattr(algorithms, name)(*arrays, family=families.Poisson)
+
+        lazy, ours = dd.read_parquet(files), f"linkfit on {workers}"
+        found = {("Parquet", ours): best(partial(fit, lazy), 8)}
+        for name in peers:
+            run = partial(lambda own: solve(own, matrices(client, lazy, workload)), name)
+            found["Parquet", name] = best(run, 2)
+        held = persisted(client, workload.data)
+        found["persisted", ours] = best(partial(fit, held), 8)
+        for name in peers:
+            arrays = matrices(client, held, workload)
+            found["persisted", name] = best(partial(solve, name, arrays), 2)
         return found
 
 
-def dask(_, sizes):
+def dask(folder, sizes):
     from workloads import WORKLOADS
 
     warnings.simplefilter("ignore")  # Dask's, about large graphs and dask-glm's settings
     for rows in sizes:
         workload = WORKLOADS["narrow"](np.random.default_rng(0), rows / 5e6)
+        files = [Path(folder, f"narrow-{number}.parquet") for number in range(PARTITIONS)]
+        for file, part in zip(files, np.array_split(workload.data.index, PARTITIONS), strict=True):
+            workload.data.loc[part].to_parquet(file, index=False)
         exact = lf.glm(workload.formula, workload.data, "poisson").table()
-        one, two = on_cluster(workload, 1, peers=False), on_cluster(workload, 2, peers=True)
-        runs = {"linkfit, one worker": one["linkfit"], **two}
+        runs = on_cluster(workload, files, 1, ()) | on_cluster(workload, files, 2, PEERS)
         report = pd.DataFrame(
-            [(t, t / two["linkfit"][0], gap(exact, coef)) for t, coef in runs.values()],
-            list(runs),
-            ["seconds", "times linkfit on two workers", "standard errors off"],
-        )
+            [(t, t / runs[k, "linkfit on 2"][0], gap(exact, b)) for (k, _), (t, b) in runs.items()],
+            pd.MultiIndex.from_tuples(runs),
+            ["seconds", "times linkfit on 2", "standard errors off"],
+        ).sort_index()
         print(f"{rows:,.0f} rows", report.to_string(float_format="{:.3g}".format), sep="\n")
 
 

@@ -60,6 +60,7 @@ ANALYSES = {
     "compare": _compared,
     "path": lambda data: lf.path("n ~ gappy + region", data, "poisson", alphas=[0.1, 0.01]).coef,
     "folds": lambda data: lf.path("cost ~ x + age", data, alphas=[0.1, 0.01], folds="k").cv,
+    "dealt": lambda data: lf.path("cost ~ gappy", data, alphas=[0.1, 0.01], folds=7).cv,
     "ordinal": lambda data: lf.ordinal("size ~ gappy", data).table(),
     "zeros": lambda data: lf.zero_inflated("n ~ gappy", data).table(),
 }

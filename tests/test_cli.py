@@ -161,6 +161,14 @@ def test_predict_keeps_the_columns_and_their_order(linkfit, source, name, read):
     pd.testing.assert_frame_equal(read(name), expected, rtol=1e-14)
 
 
+def test_predict_reads_columns_from_the_names_of_folders(linkfit):
+    DATA.to_parquet("parts", partition_cols=["g", "k"])
+    linkfit("predict", "model.json", "parts", "--exposure", "k", "--output", "out.parquet")
+    out = pd.read_parquet("out.parquet")
+    assert sorted(zip(out.x, out.g, out.k, strict=True)) == sorted(DATA[[*"xgk"]].itertuples(False))
+    np.testing.assert_allclose(out.prediction, FIT.predict(out, exposure="k"))
+
+
 def test_predict_options(linkfit):
     options = "--exposure", 1, "--interval", "prediction", "--level", 0.8, "--name", "rate"
     table = pd.read_csv(io.StringIO(linkfit("predict", "model.json", "data.csv", *options)))

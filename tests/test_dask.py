@@ -4,6 +4,7 @@ import pickle
 
 import dask.dataframe as dd
 import numpy as np
+import pandas as pd
 import pytest
 from distributed import Client, LocalCluster
 from streaming import (
@@ -16,7 +17,7 @@ from streaming import (
 )
 
 import linkfit as lf
-from linkfit.data.cluster import Distributed
+from linkfit.data.workers import Distributed
 
 pytestmark = pytest.mark.filterwarnings("ignore::linkfit.errors.LinkfitWarning")
 DATA = claims()
@@ -44,7 +45,7 @@ def test_a_cluster_gives_the_fit_in_memory(name, frame):
     assert_same_model(name, frame, DATA)
 
 
-@pytest.mark.parametrize("name", ["effects", "evaluate", "path"])
+@pytest.mark.parametrize("name", ["effects", "evaluate", "dealt"])
 def test_a_cluster_gives_the_analysis_in_memory(name, frame):
     assert_same_analysis(name, frame, DATA)
 
@@ -66,6 +67,30 @@ def test_an_order_that_changes_is_refused(frame):
 
 def test_categories_that_each_partition_finds_are_sorted(frame):
     assert_same_model("poisson", frame.astype({"region": "category"}), DATA)
+
+
+def test_partitions_of_other_types_are_reconciled_or_named():
+    def joined(*pieces):
+        return dd.from_map(lambda piece: piece, pieces, meta=DATA[:0], enforce_metadata=False)
+
+    head, tail = DATA[:900], DATA[900:]
+    blank, decimal = head.assign(k=pd.Series(None, head.index, str)), head.astype({"k": float})
+    for first, same in ((blank, tail), (decimal, DATA)):
+        ours, whole = (lf.glm("n ~ x", data, weights="k") for data in (joined(first, tail), same))
+        assert_same_fit(ours, whole)
+    message = refusal("n ~ x", joined(head, tail.astype({"k": str})), weights="k")
+    assert all(word in message for word in ("'k'", "partition 0", "partition 1"))
+
+
+def test_the_passes_before_the_first_step_do_not_grow_with_the_factors(frame, monkeypatch):
+    passes, gather = [], Distributed.gather
+    monkeypatch.setattr(Distributed, "gather", lambda *own: passes.append(1) or gather(*own))
+    counts = []
+    for formula in ("x ~ region", "x ~ region + size + any + C(k)"):
+        passes.clear()
+        lf.glm(formula, frame)
+        counts.append(len(passes))
+    assert counts[0] == counts[1]
 
 
 def test_bad_input_is_refused_as_in_memory(frame):
@@ -91,13 +116,13 @@ def test_a_killed_worker_changes_nothing(frame, client, monkeypatch):
 
     def interrupted(parts, work):
         passes.append(results := gather(parts, work))
-        if len(passes) == 9:
+        if len(passes) == 6:
             (holder, *_), *_ = client.who_has(parts.bundles[0]).values()
             client.restart_workers([holder])
         return results
 
     monkeypatch.setattr(Distributed, "gather", interrupted)
     shaken = lf.glm(formula, frame, **keywords)
-    assert len(passes) > 9
+    assert len(passes) > 6
     assert shaken.coef.equals(calm.coef)
     assert shaken.se.equals(calm.se)

@@ -153,6 +153,13 @@ def test_numbers_and_text_in_parquet_are_named(tmp_path):
     )
 
 
+@pytest.mark.parametrize("encoding", ["PLAIN", "DELTA_BYTE_ARRAY", "DELTA_LENGTH_BYTE_ARRAY"])
+def test_text_in_parquet_is_read_in_any_encoding(tmp_path, encoding):
+    options = {"use_dictionary": False, "column_encoding": {"region": encoding}}
+    DATA.to_parquet(path := tmp_path / "claims.parquet", row_group_size=1000, **options)
+    assert_same_model("poisson", path, DATA)
+
+
 def test_late_text_in_a_csv_makes_the_whole_column_text(tmp_path, monkeypatch):
     codes = ["None"] * 800 + ["007", "7"] * 400 + ["a", "b"] * 700
     DATA.assign(code=codes).to_csv(path := tmp_path / "codes.csv")

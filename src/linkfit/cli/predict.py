@@ -1,7 +1,7 @@
 """`linkfit predict`: one batch of rows at a time, from the input to the output."""
 
 from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -10,7 +10,7 @@ import pyarrow as pa
 import linkfit
 from linkfit.cli.shared import check_outputs, data_file
 from linkfit.data.files import TEXT, File
-from linkfit.data.filesets import files_at
+from linkfit.data.filesets import files_at, folder_values
 from linkfit.data.opening import open_source
 from linkfit.data.progress import Progress
 from linkfit.data.table import Array
@@ -43,13 +43,22 @@ def _batches(
     wanted |= {arguments.exposure or roles.exposure}
     if arguments.interval == "prediction":  # the spread of a response depends on these too
         wanted |= {arguments.trials or roles.trials, arguments.weights or roles.weights}
-    open_source(files[0]).checked(structure.inputs)
+    open_source(files).checked(structure.inputs)
+    keys = {k: pa.array(values, from_pandas=True) for k, values in folder_values(files).items()}
     rows = max(BATCH_CELLS // max(len(names), 1), 1)
-    for file in files:
+    for number, file in enumerate(files):
         if file.names != names:
             raise InputError(f"{file.path} and {files[0].path} have different columns.")
         typed = file.batches([name for name in names if name in wanted], rows)
-        yield from zip(map(_undeclared, typed), file.verbatim(rows, numbers), strict=True)
+        own = {key: values[number] for key, values in keys.items()}
+        for batch, original in zip(typed, file.verbatim(rows, numbers), strict=True):
+            yield _with_constants(_undeclared(batch), own), _with_constants(original, own)
+
+
+def _with_constants(batch: pa.Table, values: dict[str, pa.Scalar]) -> pa.Table:
+    for name, value in values.items():
+        batch = batch.append_column(name, pa.repeat(value, len(batch)))
+    return batch
 
 
 def _undeclared(batch: pa.Table) -> pa.Table:
@@ -65,8 +74,9 @@ def _predicted(
 ) -> Iterator[pa.Table]:
     """The input's batches with the new columns. After a fault, the rest are only inspected."""
     model, done = fit.result.model, NO_ROWS
-    keywords = {r: _column_or_number(arguments, r, files[0]) for r in ("offset", "exposure")}
-    sizes = {r: _column_or_number(arguments, r, files[0]) for r in ("trials", "weights")}
+    names = open_source(files).names
+    keywords = {r: _column_or_number(arguments, r, names) for r in ("offset", "exposure")}
+    sizes = {r: _column_or_number(arguments, r, names) for r in ("trials", "weights")}
     options = keywords | sizes
     with Progress("Predicting", unit="row") as progress:
         for batch, original in _batches(files, fit, arguments, numbers):
@@ -91,10 +101,10 @@ def _counting_after(rows: int) -> Iterator[None]:
         raise InputError(f"After the first {rows} rows: {error}" if rows else str(error)) from error
 
 
-def _column_or_number(arguments: Namespace, role: str, file: File) -> str | float | None:
+def _column_or_number(arguments: Namespace, role: str, names: Sequence[str]) -> str | float | None:
     value = getattr(arguments, role)
     try:
-        return value if value is None or value in file.names else float(value)
+        return value if value is None or value in names else float(value)
     except ValueError:
         return value
 

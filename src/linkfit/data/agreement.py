@@ -115,6 +115,9 @@ class Agreeing(Parts[Table]):
     def zip(self, other: Parts[U]) -> Parts[tuple[Table, U]]:
         return self._conformed().zip(other)
 
+    def beside(self, values: Sequence[U]) -> Parts[tuple[Table, U]]:
+        return self._conformed().beside(values)
+
 
 def _conform(types: Types, whole: Types) -> bool:
     return all((t.kind, t.declared) == (whole[n].kind, whole[n].declared) for n, t in types.items())

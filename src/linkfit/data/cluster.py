@@ -13,7 +13,7 @@ from linkfit.data.parts import Parts, unpicklable
 from linkfit.data.queries import DaskQuery, frame_table
 from linkfit.data.source import Source
 from linkfit.data.table import Table
-from linkfit.data.workers import Bundle, Distributed, Placement
+from linkfit.data.workers import Bundle, Distributed, Placement, attempted
 from linkfit.errors import InputError
 
 
@@ -47,32 +47,31 @@ class ClusterFrame(DaskQuery):
 
     def _admit(self, names: Sequence[str]) -> None:
         """Compute these columns. Those that were read before vouch for the order of the rest."""
-        partitions, table_of = self._partitions([self.keys[name] for name in names])
+        partitions, converted = self._partitions([self.keys[name] for name in names])
         before = self._pieces
         placement = before.placement if before else Placement.of(self._client, partitions)
         if len(partitions) != placement.count:
             raise other_rows()
         inputs = [[partitions[number] for number in group] for group in placement.groups]
         earlier = [own[0] for own in before.bundles] if before else [None] * len(inputs)
-        bundles = placement.submit(partial(_bundled, table_of), inputs, placement.groups, earlier)
+        bundles = placement.submit(partial(_bundled, converted), inputs, placement.groups, earlier)
         pieces = Distributed.of(placement, bundles)
         if before:
             pieces.sum(lambda _: 0)  # a refusal must come before the earlier columns are let go
         self._held, self._pieces = names, pieces
 
-    def _partitions(self, keys: list[Any]) -> tuple[list[Future], Callable[[Any], Table]]:
+    def _partitions(self, keys: list[Any]) -> tuple[list[Future], Callable[[Any], Bundle]]:
         """A future for each partition, and what gives these columns of its result."""
+        converted = partial(_converted, keys=keys)
         if persisted := _persisted(self.frame):
-            return persisted, partial(_converted, keys=keys)
+            return persisted, converted
         wanted = set(keys)  # in the frame's own order, pandas can select without a copy
         frame = self.frame[[key for key in self.frame.columns if key in wanted]]
         # Converted as they are read, so that the workers never hold all of the text.
-        tables = frame.map_partitions(
-            lambda part: Bundle([_converted(part, keys)]), meta=frame._meta, enforce_metadata=False
-        )
+        tables = frame.map_partitions(converted, meta=frame._meta, enforce_metadata=False)
         # Tuning would join partitions by how few columns are read, and readings would not line up.
         with dask.config.set({"optimization.tune.active": False}):
-            return self._client.compute(tables.to_delayed()), lambda bundle: bundle.parts[0]
+            return self._client.compute(tables.to_delayed()), lambda bundle: bundle
 
 
 def _persisted(frame: Any) -> list[Future] | None:
@@ -83,18 +82,24 @@ def _persisted(frame: Any) -> list[Future] | None:
     return held if all(isinstance(node, Future) for node in held) else None
 
 
-def _converted(frame: Any, keys: Sequence[Any]) -> Table:
-    return compact(frame_table(frame, keys))
+def _converted(frame: Any, keys: Sequence[Any]) -> Bundle:
+    return Bundle([attempted(lambda _: compact(frame_table(frame, keys)), ())])
 
 
 def _bundled(
-    table_of: Callable[[Any], Table],
+    converted: Callable[[Any], Bundle],
     partitions: Sequence[Any],
     numbers: Sequence[int],
     before: Bundle | None,
 ) -> Bundle:
     """The partitions as pieces."""
-    tables = list(map(table_of, partitions))
-    for (_, first), again in zip(before.parts, tables, strict=True) if before else ():
-        require_same_rows(first, again)
-    return Bundle([(f"partition {n}", table) for n, table in zip(numbers, tables, strict=True)])
+    tables = [converted(partition).parts[0] for partition in partitions]
+    earlier = before.parts if before else [None] * len(tables)
+    return Bundle([attempted(_piece, own) for own in zip(numbers, tables, earlier, strict=True)])
+
+
+def _piece(values: Sequence[Any]) -> Piece:
+    number, table, earlier = values
+    if earlier:
+        require_same_rows(earlier[1], table)
+    return f"partition {number}", table

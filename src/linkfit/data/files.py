@@ -8,7 +8,7 @@ import zlib
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -139,6 +139,8 @@ class File:
         # An unnamed first column holds row names; an unnamed last one is a trailing separator.
         last = max((at for at, name in enumerate(source.header) if name), default=0)
         fields, names = range(last + 1), source.header[: last + 1]
+        if isinstance(source, Parquet):
+            source = replace(source, coded=())
         if isinstance(source, Sheet):
             yield from _regrouped([pa.table(list(map(source.values, fields)), names)], rows)
         else:
@@ -189,12 +191,15 @@ class File:
 
     def _batches(self, source: Reader, fields: Sequence[int], rows: int) -> Iterator[pa.Table]:
         with self._reading():
-            yield from _regrouped(source.blocks(fields), rows)
+            if isinstance(source, Parquet):  # in one block, a batch's numbers need no copy
+                yield from _regrouped(source.blocks(fields, rows), rows)
+            else:
+                yield from _regrouped(source.blocks(fields), rows)
 
     def _typed(self, source: Reader, table: pa.Table, text: Collection[str]) -> pa.Table:
         def convert(name: str, column: pa.ChunkedArray) -> pa.Array:
             if isinstance(source, Parquet):
-                return source.typed(column, name in text)
+                return source.typed(name, column, name in text)
             if name in text or (isinstance(source, Delimited) and name in source.ambiguous):
                 return cells.labels(column)
             return cells.typed(column, source.decimal, self.missing)
@@ -203,7 +208,7 @@ class File:
             columns = list(pool.map(convert, table.column_names, table.columns))
         fields = []
         for at, (before, column) in enumerate(zip(table.schema, columns, strict=True)):
-            declared = isinstance(source, Parquet) and column.type == before.type
+            declared = isinstance(source, Parquet) and source.declares(before.name, before.type)
             is_text = column.type == cells.LABELS and not declared
             if is_text and not isinstance(source, Parquet):
                 columns[at] = self._without_missing(before.name, column)

@@ -47,12 +47,11 @@ class FileSet(Stream):
     repeatable = True
 
     def __init__(self, files: Sequence[File]) -> None:
-        own = files[0].names
         self._files = list(files)
         self._stamps = list(map(stamp, files))
-        self._keys = {k: values for k, values in _folder_values(files).items() if k not in own}
+        self._keys = folder_values(files)
         self.text: set[str] = set()  # columns that delimited files must leave as text
-        super().__init__([*own, *self._keys])
+        super().__init__([*files[0].names, *self._keys])
 
     def verify(self) -> None:
         if self._resident is None:
@@ -106,14 +105,14 @@ def _is_untyped(path: str | os.PathLike[str]) -> bool:
     return unpacking.packing(unpacking.located(path)) != "parquet"
 
 
-def _folder_values(files: Sequence[File]) -> dict[str, list[Any]]:
+def folder_values(files: Sequence[File]) -> dict[str, list[Any]]:
     """Each file's value of the columns that Hive's layout keeps in the names of folders."""
     folders = [Path(file.path).absolute().parent.parts for file in files]
     shared = sum(
         1 for _ in takewhile(lambda same: len(set(same)) == 1, zip(*folders, strict=False))
     )
     pairs = [dict(name.split("=", 1) for name in own[shared:] if "=" in name) for own in folders]
-    keys = [key for key in pairs[0] if all(key in own for own in pairs)]
+    keys = [k for k in pairs[0] if k not in files[0].names and all(k in own for own in pairs)]
     return {key: _typed([unquote(own[key]) for own in pairs]) for key in keys}
 
 

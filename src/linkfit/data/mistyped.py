@@ -20,7 +20,13 @@ def refuse_mistyped_numbers(name: str, levels: Sequence[object], codes: np.ndarr
     `codes` index `levels` by row, and are negative where the value is missing. Whole numbers, or
     a few short decimals, with nothing else among them were made text on purpose, and pass.
     """
-    refuse_mistyped_parts(name, InMemory(Labels(codes, tuple(levels))))
+    if any_numeric(levels):
+        refuse_mistyped_parts(name, InMemory(Labels(codes, tuple(levels))))
+
+
+def any_numeric(levels: Sequence[object]) -> bool:
+    """Whether any level looks like a number. If none does, there is no need to count their rows."""
+    return any(looks_numeric(str(level).strip()) for level in levels)
 
 
 def refuse_mistyped_parts(name: str, parts: Parts[Labels]) -> None:
@@ -30,8 +36,6 @@ def refuse_mistyped_parts(name: str, parts: Parts[Labels]) -> None:
         counts = np.bincount(part.codes[part.codes >= 0], minlength=len(part.levels))
         return dict(zip(part.levels, counts.tolist(), strict=True))
 
-    if not parts.sum(lambda part: any(looks_numeric(str(x).strip()) for x in part.levels)):
-        return
     tallies = parts.sum(tally)
     texts, counts = [str(level).strip() for level in tallies], np.array([*tallies.values()])
     numeric = np.array([looks_numeric(text) for text in texts], bool)

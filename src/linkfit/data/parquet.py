@@ -7,8 +7,11 @@ from typing import Any, Self
 
 import pyarrow as pa
 
+from linkfit.data.cells import LABELS
+
 BUFFER_BYTES = 1 << 20  # read a row group piece by piece, since one can hold the whole file
 _STRINGS = (pa.string(), pa.large_string(), pa.string_view())
+_DELTAS = {"DELTA_BYTE_ARRAY", "DELTA_LENGTH_BYTE_ARRAY"}  # which Arrow cannot read as codes
 
 
 @dataclass(frozen=True)
@@ -19,37 +22,56 @@ class Parquet:
     header: list[str]  # the index that pandas stores has no name
     stored: list[str]
     size: int
+    coded: Sequence[str]  # columns of text to read as codes, which is how files mostly hold them
 
     @classmethod
     def found(cls, path: Path) -> Self:
         """Read the file's footer."""
         with _opened(path) as file:
-            names = file.schema_arrow.names
-            header = ["" if name.startswith("__index_level_") else name for name in names]
-            return cls(path, header, names, 8 * file.metadata.num_rows * len(names))
+            schema = file.schema_arrow
+            header = ["" if name.startswith("__index_level_") else name for name in schema.names]
+            text = [field.name for field in schema if field.type in _STRINGS]
+            return cls(path, header, schema.names, 8 * file.metadata.num_rows * len(header), text)
 
     def read(self, fields: Sequence[int]) -> pa.Table:
         """These fields of every row."""
-        with _opened(self.path) as file:
-            return file.read([self.stored[field] for field in fields])
-
-    def blocks(self, fields: Sequence[int]) -> Iterator[pa.Table]:
-        """These fields, a block of rows at a time."""
         names = [self.stored[field] for field in fields]
-        with _opened(self.path) as file:
+        with self._opened_for(names) as file:
+            return file.read(names)
+
+    def blocks(self, fields: Sequence[int], rows: int) -> Iterator[pa.Table]:
+        """These fields, up to `rows` at a time."""
+        names = [self.stored[field] for field in fields]
+        with self._opened_for(names) as file:
             yield pa.Table.from_batches([], file.schema_arrow).select(fields)
-            for batch in file.iter_batches(columns=names):
+            for batch in file.iter_batches(rows, columns=names):
                 yield pa.Table.from_batches([batch])
 
-    @staticmethod
-    def typed(column: pa.ChunkedArray, as_text: bool) -> pa.ChunkedArray:
+    def _opened_for(self, names: Sequence[str]) -> Any:
+        with _opened(self.path) as file:
+            footer, wanted = file.metadata, set(names).intersection(self.coded)
+        leaves = [j for j, c in enumerate(footer.schema) if c.name == c.path and c.name in wanted]
+        groups = [footer.row_group(number) for number in range(footer.num_row_groups)]
+        coded = [
+            j for j in leaves if all(_DELTAS.isdisjoint(g.column(j).encodings) for g in groups)
+        ]
+        return _opened(self.path, metadata=footer, read_dictionary=coded)
+
+    def declares(self, name: str, kind: pa.DataType) -> bool:
+        """Whether a column that was read as `kind` is a categorical, with an order of its own."""
+        return pa.types.is_dictionary(kind) and name not in self.coded
+
+    def typed(self, name: str, column: pa.ChunkedArray, as_text: bool) -> pa.ChunkedArray:
         """The column with its text as codes. A categorical keeps its declared levels."""
-        if column.type in _STRINGS or (as_text and not pa.types.is_dictionary(column.type)):
-            return column.cast(pa.string()).dictionary_encode()
-        return column
+        if self.declares(name, column.type):
+            return column
+        if pa.types.is_dictionary(column.type):
+            return column.cast(LABELS)
+        as_text = as_text or column.type in _STRINGS
+        return column.cast(pa.string()).dictionary_encode() if as_text else column
 
 
-def _opened(path: Path) -> Any:
+def _opened(path: Path, **options: Any) -> Any:
     import pyarrow.parquet  # slow to import, and text files do without it
 
-    return pyarrow.parquet.ParquetFile(path, buffer_size=BUFFER_BYTES, pre_buffer=False)
+    return pyarrow.parquet.ParquetFile(path, buffer_size=BUFFER_BYTES, pre_buffer=False, **options)

@@ -1,7 +1,7 @@
 """Data as a sequence of parts: one in memory, or many in a stream or on a cluster."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
@@ -31,6 +31,10 @@ class Parts(ABC, Generic[T]):
     @abstractmethod
     def zip(self, other: "Parts[U]") -> "Parts[tuple[T, U]]":
         """Each part beside that of another reading of the same source."""
+
+    @abstractmethod
+    def beside(self, values: Sequence[U]) -> "Parts[tuple[T, U]]":
+        """Each part beside a small value of its own."""
 
     def keep(self) -> "Parts[T]":
         """The same parts, stored so that reading them again is cheap."""
@@ -77,6 +81,9 @@ class InMemory(Parts[T]):
 
     def zip(self, other: Parts[U]) -> Parts[tuple[T, U]]:
         return InMemory((self.part, other.whole("A fit made in memory")))
+
+    def beside(self, values: Sequence[U]) -> Parts[tuple[T, U]]:
+        return InMemory((self.part, values[0]))
 
     def whole(self, purpose: str) -> T:
         return self.part

@@ -4,6 +4,7 @@ import itertools
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import Any, TypeVar
 
 import numpy as np
@@ -80,9 +81,14 @@ class Streamed(Parts[T]):
             stored, lambda v: (ours(v[:cut]), theirs(v[cut:])), self.verify, self.passes
         )
 
+    def beside(self, values: Sequence[U]) -> Parts[tuple[T, U]]:
+        shelf = Shelf()
+        stored = [(shelf.put(value),) for value in values]
+        return self.zip(Streamed(stored, itemgetter(0), self.verify, self.passes))
+
     def keep(self) -> Parts[T]:
         stored = [(part,) for part in self._each(Shelf().put)]
-        return Streamed(stored, lambda values: values[0], self.verify, self.passes)
+        return Streamed(stored, itemgetter(0), self.verify, self.passes)
 
     def __reduce__(self) -> Any:
         raise unpicklable()

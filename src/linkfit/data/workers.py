@@ -58,11 +58,20 @@ def _scratch_room() -> Iterator[None]:
     yield
 
 
+def attempted(work: Callable[[Sequence[Any]], R], values: Sequence[Any]) -> R | InputError:
+    """Bad input is a result, so that the first in row order is raised and no worker logs it."""
+    try:
+        refusals = [value for value in values if isinstance(value, InputError)]
+        return refusals[0] if refusals else work(values)
+    except InputError as error:
+        return error
+
+
 def _apply(work: bytes, bundles: Sequence[Bundle]) -> list[Any]:
     """A task: the pickled `work` of each part. Dask has a thread for each core already."""
     function = pickle.loads(work)
     with one_thread(), _scratch_room(), np.errstate(all="ignore"):
-        return [function(values) for values in zip(*(b.parts for b in bundles), strict=True)]
+        return [attempted(function, own) for own in zip(*(b.parts for b in bundles), strict=True)]
 
 
 def _kept(work: bytes, bundles: Sequence[Bundle]) -> Bundle:
@@ -123,24 +132,16 @@ class Placement:
             yield result
 
 
-def _refusals_returned(work: Callable[[Any], R], values: Any) -> R | InputError:
-    """Bad input is a result, so that the first in row order is raised and no worker logs it."""
-    try:
-        return work(values)
-    except InputError as error:
-        return error
-
-
 @dataclass(frozen=True, eq=False)
 class Distributed(Parts[T]):
     """Each part is `make` of the values that some bundles hold for one partition."""
 
     placement: Placement
-    bundles: Sequence[Sequence[Future]]
+    bundles: Sequence[Sequence[Future | Bundle]]
     make: Callable[[Sequence[Any]], T]
 
     @staticmethod
-    def of(placement: Placement, bundles: Sequence[Future]) -> "Distributed[Any]":
+    def of(placement: Placement, bundles: Sequence[Future | Bundle]) -> "Distributed[Any]":
         return Distributed(placement, [(bundle,) for bundle in bundles], itemgetter(0))
 
     def _submit(self, task: Callable[..., Any], work: Callable[..., Any]) -> list[Future]:
@@ -149,8 +150,7 @@ class Distributed(Parts[T]):
 
     def gather(self, work: Callable[[T], R]) -> Iterable[R]:
         make = self.make
-        guarded = partial(_refusals_returned, lambda values: work(make(values)))
-        return self.placement.results(self._submit(_apply, guarded))
+        return self.placement.results(self._submit(_apply, lambda values: work(make(values))))
 
     def map(self, change: Callable[[T], U]) -> Parts[U]:
         make = self.make
@@ -163,6 +163,10 @@ class Distributed(Parts[T]):
         bundles = [(*a, *b) for a, b in zip(self.bundles, other.bundles, strict=True)]
         ours, theirs, cut = self.make, other.make, len(self.bundles[0])
         return Distributed(self.placement, bundles, lambda v: (ours(v[:cut]), theirs(v[cut:])))
+
+    def beside(self, values: Sequence[U]) -> Parts[tuple[T, U]]:
+        bundles = [Bundle([values[number] for number in group]) for group in self.placement.groups]
+        return self.zip(Distributed.of(self.placement, bundles))
 
     def keep(self) -> Parts[T]:
         return Distributed.of(self.placement, self._submit(_kept, self.make))

@@ -11,6 +11,7 @@ from linkfit.data.threads import BLOCK_ROWS
 
 # A block's columns are read twice in a pass; up to this size the second read comes from cache.
 BLOCK_BYTES = 5 << 20
+ROW_SCRATCH = 64  # bytes of the likelihood's own arrays for each row, which share that cache
 LEAST_ROWS = 2048  # shorter pieces of a column are read at well under memory speed
 BLOCK_EFFORT = 4e6  # nanoseconds of X'WX that make a block, however few its rows
 # Rows looked at for a column's extent, which only sets the scale of a tolerance.
@@ -37,7 +38,7 @@ class Effort(NamedTuple):
 
     @property
     def block_rows(self) -> int:
-        return min(max(int(BLOCK_BYTES / (self.row_bytes + 1)), LEAST_ROWS), BLOCK_ROWS)
+        return min(max(int(BLOCK_BYTES / (self.row_bytes + ROW_SCRATCH)), LEAST_ROWS), BLOCK_ROWS)
 
     @property
     def gram_rows(self) -> int:

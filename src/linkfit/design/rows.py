@@ -1,6 +1,7 @@
 """The rows that a model is fitted to, and sums over them."""
 
 import dataclasses
+import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -191,6 +192,11 @@ class Observations:
     def sum_squares(self, work: Callable[[Rows], R]) -> R:
         """The same for work that forms X'WX, over blocks long enough to be worth that."""
         return self.parts.sum(lambda rows: _over(rows, work, rows.design.effort.gram_rows))
+
+    def numbered(self) -> Parts[tuple[Rows, int]]:
+        """Each part beside the number of rows that come before it."""
+        sizes = (size for size, _ in self._survey.efforts[:-1])
+        return self.parts.beside(list(itertools.accumulate(sizes, initial=0)))
 
     def map(self, change: Callable[[Rows], Rows]) -> "Observations":
         """The data with each part changed, and stored."""

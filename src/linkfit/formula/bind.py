@@ -1,7 +1,10 @@
 """Binds a parsed formula's variables to the data."""
 
+import itertools
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from linkfit.data.mistyped import any_numeric
 from linkfit.errors import InputError
 from linkfit.formula.curves import Learner
 from linkfit.formula.evaluate import refuse_mistyped
@@ -23,8 +26,18 @@ class Binder:
     _bound: dict[Expression, Variable] = field(default_factory=dict)
 
     def terms(self, formula: Formula) -> list[Term]:
+        self.finder.scan(self._factor_columns(formula))
         products = [tuple(map(self.variable, product)) for product in formula.terms]
         return code_terms(products, formula.intercept)
+
+    def _factor_columns(self, formula: Formula) -> Iterator[Name]:
+        """The columns that are factors as they stand."""
+        for expression in itertools.chain(*formula.terms):
+            match expression:
+                case Name() if self.kind(expression):
+                    yield expression
+                case Call("C" | "factor", (Name() as column, *_)):
+                    yield column
 
     def variable(self, expression: Expression) -> Variable:
         if expression not in self._bound:
@@ -61,7 +74,7 @@ class Binder:
 
     def refuse_mistyped(self, resolved: Expression) -> None:
         """Refuse text that would become a factor only because of a typo among numbers."""
-        if self.kind(resolved) == "text":
+        if self.kind(resolved) == "text" and any_numeric(self.finder.occurring(resolved)[0]):
             refuse_mistyped(resolved, self.learner.tables)
 
 

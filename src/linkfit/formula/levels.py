@@ -1,14 +1,14 @@
 """A factor's levels: which occur, in which order, which are pooled and which is the reference."""
 
 import dataclasses
-from collections.abc import Callable, Hashable
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from linkfit.data.parts import Parts, spread
-from linkfit.data.table import Array, Labels, Table, in_order
+from linkfit.data.table import Array, Column, Labels, Table, in_order
 from linkfit.errors import InputError, choose, listing, unknown
 from linkfit.formula.evaluate import evaluate
 from linkfit.formula.tree import Expression, Value
@@ -44,6 +44,23 @@ def level_totals(labels: Labels, measure: Array | None) -> dict[Hashable, float]
 
 
 @dataclass(frozen=True)
+class _Sightings:
+    """The levels that have rows in some parts, and the order that all parts declare, if any."""
+
+    seen: dict[Hashable, None]
+    declared: tuple[Hashable, ...] | None
+
+    @staticmethod
+    def of(column: Column) -> "_Sightings":
+        labels = column.labels
+        declared = labels.levels if labels.kind == "category" else None
+        return _Sightings(dict.fromkeys(present(labels)), declared)
+
+    def __add__(self, other: "_Sightings") -> "_Sightings":
+        return _Sightings(self.seen | other.seen, self.declared)
+
+
+@dataclass(frozen=True)
 class LevelFinder:
     """Binds factors to the rows that the fit uses."""
 
@@ -51,21 +68,22 @@ class LevelFinder:
     rows: int
     count: Measure  # for `min_count`
     size: Measure  # for base="largest"
+    _sightings: dict[Expression, _Sightings] = field(default_factory=dict)
+
+    def scan(self, expressions: Iterable[Expression]) -> None:
+        """Find the levels of all these in one pass."""
+        wanted = [own for own in dict.fromkeys(expressions) if own not in self._sightings]
+        if wanted:
+            found = self.tables.sum(lambda t: {e: _Sightings.of(evaluate(e, t)) for e in wanted})
+            self._sightings.update(found)
 
     def occurring(self, expression: Expression) -> tuple[list[Hashable], bool]:
         """The levels with rows, and whether they are in an order that the user declared."""
-
-        def look(table: Table) -> tuple[list[list[Hashable]], list[tuple[Hashable, ...]]]:
-            labels = evaluate(expression, table).labels
-            return [present(labels)], [labels.levels] if labels.kind == "category" else []
-
-        seen, declared = self.tables.sum(look)
-        if len(seen) == 1:
-            return seen[0], bool(declared)
-        levels = dict.fromkeys(level for part in seen for level in part)
-        if declared:  # sources give every part the same declared levels
-            return [level for level in declared[0] if level in levels], True
-        return list(levels), False
+        self.scan([expression])
+        found = self._sightings[expression]
+        if found.declared is None:
+            return list(found.seen), False
+        return [level for level in found.declared if level in found.seen], True
 
     def ordered(self, expression: Expression) -> list[Hashable]:
         """The levels with rows, in their declared order, or else sorted."""

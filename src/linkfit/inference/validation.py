@@ -28,21 +28,22 @@ class Folds:
     factor: Factor | None = None
     by_level: Array | None = None
 
-    def of(self, rows: Rows) -> Array:
+    def of(self, rows: Rows, first: int) -> Array:
+        """The folds of a part, which begins at row `first` of all."""
         if self.factor is None or self.by_level is None:
-            return _dealt(len(rows), self.count, self.seed)
+            return _dealt(range(first, first + len(rows)), self.count, self.seed)
         return self.by_level[self.factor.codes(rows.source)[rows.position]]
 
     def split(self, problem: Problem, fold: int) -> tuple[Observations, Observations]:
         """The data without a fold, and the fold. Rows are left out by giving them weight zero."""
-        parts, bounded = problem.data.parts, problem.likelihood.bounded
+        parts, bounded = problem.data.numbered(), problem.likelihood.bounded
 
-        def training(rows: Rows) -> Rows:
-            kept = self.of(rows) != fold
+        def training(part: tuple[Rows, int]) -> Rows:
+            rows, kept = part[0], self.of(*part) != fold
             # Even at weight zero, a row would have to keep a valid mean.
             return rows.take(np.flatnonzero(kept)) if bounded else _weighed(rows, kept)
 
-        held_out = parts.map(lambda rows: _weighed(rows, self.of(rows) == fold))
+        held_out = parts.map(lambda part: _weighed(part[0], self.of(*part) == fold))
         return Observations(parts.map(training)), Observations(held_out)
 
 
@@ -50,8 +51,13 @@ def _weighed(rows: Rows, kept: Array) -> Rows:
     return rows.replace(weight=rows.weighted(kept.astype(float)))
 
 
-def _dealt(items: int, count: int, seed: int) -> Array:
-    return np.random.default_rng(seed).permutation(items) % count
+def _dealt(items: range, count: int, seed: int) -> Array:
+    """Deal items in rounds, each from a random fold on. No item's fold depends on the others."""
+    first, skipped = divmod(items.start, count)
+    rounds = -(-items.stop // count) - first
+    starts = np.random.PCG64(seed).advance(first).random_raw(rounds) % count
+    folds = (starts.astype(np.intp)[:, None] + np.arange(count)) % count
+    return folds.ravel()[skipped : skipped + len(items)]
 
 
 def choose_folds(
@@ -70,7 +76,7 @@ def choose_folds(
         )
     if column is None:
         return Folds(count, int(seed))
-    by_level = np.arange(count) if given else _dealt(units, count, int(seed))
+    by_level = np.arange(count) if given else _dealt(range(units), count, int(seed))
     return Folds(count, int(seed), Factor(column, Name(column), levels), by_level)
 
 
