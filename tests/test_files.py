@@ -346,7 +346,10 @@ def test_what_pandas_writes_is_read_back_exactly(saved, rows, marks, encoding):
 @pytest.mark.parametrize(
     ("cells", "message"),
     [
-        (["1.5", None, "2", "3.O", "4"], r"'3.O' in row 4 \(1 such row in all\) is not a number"),
+        (
+            ["1.5", None, "2", "3.O", "4"],
+            r"'3.O' in row 4 \(.* 1; 1 such row in all\) is not a number",
+        ),
         (["1", "2", "2", "5+"], r"'5\+' in row 4 .* write C\(`my x`\)"),
         (["12%", "7.5%"], "'12%' in row 1 .* symbol"),
         (["$1,200.50", "$5"], "symbol"),

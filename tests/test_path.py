@@ -327,3 +327,15 @@ def test_folds_under_a_link_with_a_boundary(link):
         fit = lf.glm_xy(X, y, "binomial", link=link)
     assert path.at(1e-9).deviance == pytest.approx(fit.deviance, rel=1e-6)
     assert np.isfinite(path.cv["mean"][path.alpha_min])
+
+
+def test_a_penalty_factor_finds_a_band_by_its_column():
+    rng = np.random.default_rng(3)
+    data = {name: rng.normal(size=200) for name in "xyz"}
+    bare, full = (
+        lf.path("y ~ z + cut(x, quantiles=3)", data, alphas=[9.0], penalty_factor={name: 0}).coef
+        for name in ("x", "cut(x)")
+    )
+    free = lf.glm("y ~ cut(x, quantiles=3)", data).coef
+    assert bare.equals(full)
+    np.testing.assert_allclose(bare.iloc[0][free.index], free, atol=1e-7)

@@ -57,7 +57,7 @@ def refuse_mistyped_parts(name: str, parts: Parts[Labels]) -> None:
     fault = parts.sum(locate).found[name, cause]
     raise InputError(
         f"Column {name!r} looks like numbers, but {str(fault.value).strip()!r} in row "
-        f"{fault.first + 1} ({plural(fault.count, 'such row')} in all) {cause}. "
+        f"{fault.first + 1} (counting from 1; {plural(fault.count, 'such row')} in all) {cause}. "
         f"If the values are labels, write C({name if name.isidentifier() else f'`{name}`'})."
     )
 

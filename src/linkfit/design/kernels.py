@@ -1,4 +1,4 @@
-"""The compiled loops of the coded design: gathers, scatters and histograms, and no statistics.
+"""The compiled loops of designs and absorbed effects: gathers, scatters and sums of products.
 
 A dense column is passed as the address of its first value, so that the user's columns are read
 where they lie; address 0 stands for a column of ones. `start` is the block's first row. The

@@ -14,6 +14,7 @@ from linkfit.data.table import Array
 from linkfit.errors import InputError, listing, unknown, warn
 from linkfit.estimation.steps import Bound
 from linkfit.formula.terms import Layout
+from linkfit.formula.tree import label_among
 from linkfit.inference.validation import Folds, fold_loss
 from linkfit.likelihood.base import Likelihood
 from linkfit.model.covariance import Covariance
@@ -156,10 +157,9 @@ def _factors(structure: Structure, given: Any) -> Array:
     if hasattr(given, "items"):
         places = {term.label: i for i, term in enumerate(layout.terms)}
         for name, value in given.items():
-            spellings = [s for s in (name, f"C({name})", f"factor({name})") if s in places]
-            if not spellings:
+            if (found := label_among(name, places)) is None:
                 raise unknown("term", name, places)
-            by_term[places[spellings[0]]] = _numbers(value, "penalty_factor", 1)[0]
+            by_term[places[found]] = _numbers(value, "penalty_factor", 1)[0]
     elif given is not None:
         by_term = _numbers(given, "penalty_factor", len(by_term))
     if (by_term < 0).any():

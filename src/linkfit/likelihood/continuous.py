@@ -8,13 +8,8 @@ from scipy import special
 from linkfit.data.table import Array
 from linkfit.likelihood.family import Family, Slopes, Support
 from linkfit.likelihood.links import LARGEST_EXPONENT, LINKS, REAL_LINE, Jet, Link
-from linkfit.likelihood.special import (
-    LOG_2PI,
-    at_most,
-    exp_excess,
-    relative_entropy,
-    stirling_error,
-)
+from linkfit.likelihood.special import LOG_2PI, at_most, exp_excess, relative_entropy
+from linkfit.likelihood.stirling import stirling_error
 
 ABOVE_ZERO = Support(0.0, closed=False, remedy="If there are true zeros, use family='tweedie'.")
 

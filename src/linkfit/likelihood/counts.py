@@ -12,8 +12,8 @@ from scipy import special
 
 from linkfit.data.table import Array
 from linkfit.likelihood.base import Curvature
-from linkfit.likelihood.special import by_table, log_poisson_peak
-from linkfit.likelihood.stirling import remainder, remainder_bend
+from linkfit.likelihood.special import by_table
+from linkfit.likelihood.stirling import log_poisson_peak, remainder, remainder_bend
 
 # Beyond these the laws are at their limits to rounding, and products of two terms are finite.
 LOG_MEAN_BOUND, LOG_THETA_BOUND = 200.0, 100.0

@@ -11,7 +11,8 @@ from linkfit.data.table import Array
 from linkfit.likelihood.continuous import PowerVariance
 from linkfit.likelihood.family import Family, Slopes, Support, Total
 from linkfit.likelihood.links import LARGEST_EXPONENT, LINKS, UNIT, Link, Logit
-from linkfit.likelihood.special import by_table, log_poisson_peak, relative_entropy, when
+from linkfit.likelihood.special import by_table, relative_entropy, when
+from linkfit.likelihood.stirling import digamma_lag, log_poisson_peak
 
 COUNTS = Support(0.0, remedy="Correct those rows, or use family='gaussian'.")
 # How far, relatively, rounding may leave a rate times its exposure from a count.
@@ -223,14 +224,7 @@ class NegativeBinomial(Counting):
         def score(y: Array, mu: Array, weight: Array) -> Array:
             u = (y - mu) / (theta + mu)
             log_ratio = np.where(u > -0.5, np.log1p(u), np.log((theta + y) / (theta + mu)))
-            lag = by_table(lambda k: _digamma_lag(k + theta), y) - _digamma_lag(np.array(theta))
+            lag = by_table(lambda k: digamma_lag(k + theta), y) - digamma_lag(np.array(theta))
             return weight * (lag + log_ratio - u)
 
         return theta * total(score)
-
-
-def _digamma_lag(x: Array) -> Array:
-    """digamma(x) - log(x), by its series where the two would cancel."""
-    r = 1 / x**2
-    series = -0.5 / x - r * (1 / 12 - r * (1 / 120 - r * (1 / 252 - r / 240)))
-    return np.where(x < 30, special.digamma(x) - np.log(x), series)

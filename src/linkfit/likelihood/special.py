@@ -4,26 +4,10 @@ import math
 from collections.abc import Callable
 
 import numpy as np
-from scipy import special
 
 from linkfit.data.table import Array
 
 LOG_2PI = math.log(2 * math.pi)
-_STIRLING_FROM = 30.0  # from here the series below is exact to rounding
-
-
-def stirling_error(x: Array) -> Array:
-    """log Gamma(x + 1) less Stirling's approximation, for x > 0."""
-    small = np.minimum(x, _STIRLING_FROM)
-    direct = special.gammaln(small + 1) - (small + 0.5) * np.log(small) + small - LOG_2PI / 2
-    r = 1 / x**2
-    series = (1 / 12 - r * (1 / 360 - r * (1 / 1260 - r / 1680))) / x
-    return np.where(x < _STIRLING_FROM, direct, series)
-
-
-def log_poisson_peak(y: Array) -> Array:
-    """y log y - y - log y!, the log probability of a Poisson count at a mean equal to itself."""
-    return by_table(lambda k: np.where(k > 0, -stirling_error(k) - (LOG_2PI + np.log(k)) / 2, 0), y)
 
 
 def by_table(function: Callable[[Array], Array], y: Array) -> Array:

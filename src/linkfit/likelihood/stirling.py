@@ -4,7 +4,7 @@ import numpy as np
 from scipy import special
 
 from linkfit.data.table import Array
-from linkfit.likelihood.special import LOG_2PI
+from linkfit.likelihood.special import LOG_2PI, by_table
 
 SERIES_FROM = 10  # from here six terms of Stirling's series are exact to rounding
 _POWERS = np.arange(1, 12, 2)
@@ -14,11 +14,28 @@ _SLOPE, _BEND = -_POWERS * _VALUE, _POWERS * (_POWERS + 1) * _VALUE
 
 def _series(terms: Array, x: Array) -> Array:
     inverse = 1 / x
-    square, total = inverse * inverse, np.full(len(x), terms[-1])
+    square, total = inverse * inverse, np.full(np.shape(x), terms[-1])
     for term in terms[-2::-1]:
         total *= square
         total += term
     return total * inverse
+
+
+def stirling_error(x: Array) -> Array:
+    """log Gamma(x + 1) less Stirling's approximation, for x > 0 (Loader, 2000)."""
+    small = np.minimum(x, SERIES_FROM)
+    direct = special.gammaln(small + 1) - (small + 0.5) * np.log(small) + small - LOG_2PI / 2
+    return np.where(x < SERIES_FROM, direct, _series(_VALUE, x))
+
+
+def log_poisson_peak(y: Array) -> Array:
+    """y log y - y - log y!, the log probability of a Poisson count at a mean equal to itself."""
+    return by_table(lambda k: np.where(k > 0, -stirling_error(k) - (LOG_2PI + np.log(k)) / 2, 0), y)
+
+
+def digamma_lag(x: Array) -> Array:
+    """digamma(x) - log(x)."""
+    return np.where(x < SERIES_FROM, special.digamma(x) - np.log(x), (_series(_SLOPE, x) - 0.5) / x)
 
 
 def remainder(x: Array) -> tuple[Array, Array]:

@@ -16,7 +16,8 @@ from linkfit.likelihood.continuous import (
     positive_quantile,
 )
 from linkfit.likelihood.family import Family, Support, Total
-from linkfit.likelihood.special import by_table, log_poisson_peak
+from linkfit.likelihood.special import by_table
+from linkfit.likelihood.stirling import log_poisson_peak
 
 # A sum over the number of amounts reaches this many deviations either side of its peak. Its terms
 # are smooth, so where they are many, every few of them give the same sum (the trapezoid rule).
