@@ -2,10 +2,12 @@
 
 import gc
 import itertools
+import mmap
 import os
 import pickle
 import sys
 import tempfile
+import weakref
 
 import cloudpickle
 import dask.dataframe as dd
@@ -158,6 +160,25 @@ def test_text_in_parquet_is_read_in_any_encoding(tmp_path, encoding):
     options = {"use_dictionary": False, "column_encoding": {"region": encoding}}
     DATA.to_parquet(path := tmp_path / "claims.parquet", row_group_size=1000, **options)
     assert_same_model("poisson", path, DATA)
+
+
+@pytest.mark.parametrize("name", ["curves", "aliased", "separated"])
+def test_spilled_parts_are_not_held_open(name, files, monkeypatch):
+    """Each takes a file descriptor, of which a process may have only a few hundred."""
+    live, counts, make = weakref.WeakSet(), [], mmap.mmap
+
+    def counted(*arguments, **options):
+        live.add(mapped := make(*arguments, **options))
+        counts.append(len(live))
+        return mapped
+
+    monkeypatch.setenv("LINKFIT_MEMORY", "30kB")
+    monkeypatch.setattr(mmap, "mmap", counted)
+    formula, keywords = MODELS[name]
+    fit = lf.glm(formula, files, **keywords)
+    fit.check(), fit.evaluate(), fit.effects()
+    assert len(counts) > 500
+    assert max(counts) < 12
 
 
 def test_late_text_in_a_csv_makes_the_whole_column_text(tmp_path, monkeypatch):

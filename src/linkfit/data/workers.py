@@ -14,9 +14,7 @@ import cloudpickle
 import numpy as np
 from distributed import Client, Future, wait
 
-from linkfit.data.agreement import (
-    other_rows,
-)
+from linkfit.data.agreement import other_rows
 from linkfit.data.parts import Parts, unpicklable
 from linkfit.data.progress import Passes
 from linkfit.data.threads import one_thread

@@ -1,5 +1,6 @@
 """The rows that a model is fitted to, and sums over them."""
 
+import copy
 import dataclasses
 import itertools
 from collections.abc import Callable, Sequence
@@ -11,7 +12,7 @@ import numpy as np
 
 from linkfit.data.parts import InMemory, Parts, spread
 from linkfit.data.table import Array, Selection, Table
-from linkfit.data.threads import fill_blocks, sum_blocks
+from linkfit.data.threads import add, fill_blocks, sum_blocks
 from linkfit.design.base import Design, Effort
 from linkfit.design.matrix import Dense
 
@@ -119,22 +120,31 @@ class Census(NamedTuple):
     mass: float
 
 
-class Survey(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Survey:
     """What a solver must know of the data before its first step. Those of parts add up."""
 
     census: Census
-    efforts: list[tuple[int, Effort]]
-    extents: list[Array]
+    sizes: list[int]  # of the parts
+    largest: tuple[int, Effort]  # that part's, since small ones are stored in another way
+    extent: Array
     samples: list[Rows]
 
     @staticmethod
     def of(rows: Rows, sampled: Draw | None = None) -> "Survey":
-        nobs = len(rows) if rows.frequency is None else rows.frequency.sum()
-        mass = nobs if rows.weight is None else rows.counted(rows.weight)
+        size, design = len(rows), rows.design
+        nobs = size if rows.frequency is None else rows.frequency.sum()
+        census = Census(size, nobs, nobs if rows.weight is None else rows.counted(rows.weight))
         samples = [] if sampled is None else [_written_out(sampled(rows))]
-        design = rows.design
+        return Survey(census, [size], (size, design.effort), design.extent(), samples)
+
+    def __add__(self, other: "Survey") -> "Survey":
         return Survey(
-            Census(len(rows), nobs, mass), [(len(rows), design.effort)], [design.extent()], samples
+            add(self.census, other.census),
+            self.sizes + other.sizes,
+            max(self.largest, other.largest),
+            np.maximum(self.extent, other.extent),
+            self.samples + copy.deepcopy(other.samples),  # a view would hold a spilled part open
         )
 
 
@@ -171,13 +181,12 @@ class Observations:
 
     @property
     def effort(self) -> Effort:
-        """That of the largest part, since small ones are stored in another way."""
-        return max(self._survey.efforts)[1]
+        return self._survey.largest[1]
 
-    @cached_property
+    @property
     def extent(self) -> Array:
         """About the largest magnitude in each of the design's columns."""
-        return np.max(self._survey.extents, axis=0)
+        return self._survey.extent
 
     @property
     def width(self) -> int:
@@ -195,8 +204,7 @@ class Observations:
 
     def numbered(self) -> Parts[tuple[Rows, int]]:
         """Each part beside the number of rows that come before it."""
-        sizes = (size for size, _ in self._survey.efforts[:-1])
-        return self.parts.beside(list(itertools.accumulate(sizes, initial=0)))
+        return self.parts.beside([0, *itertools.accumulate(self._survey.sizes[:-1])])
 
     def map(self, change: Callable[[Rows], Rows]) -> "Observations":
         """The data with each part changed, and stored."""
