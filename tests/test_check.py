@@ -1,5 +1,6 @@
 """fit.check: each fault that is built into data is found, and its fix runs and removes it."""
 
+import re
 import runpy
 
 import numpy as np
@@ -9,6 +10,7 @@ from scipy.special import expit
 from support import ROOT
 
 import linkfit as lf
+from linkfit.inference.samples import SAMPLE_ROWS
 
 pytestmark = pytest.mark.filterwarnings("ignore::linkfit.LinkfitWarning")
 
@@ -212,3 +214,47 @@ def test_streamed_rows_give_the_same_findings(monkeypatch):
         fit.without([0])
     assert kinds(fit) == [finding.kind for finding in whole]
     assert {"overdispersion", "nonlinearity", "rare_levels"} <= set(kinds(fit))
+
+
+def both(r, d):
+    return overdispersed(r, d) * (d.u > 0.3)
+
+
+TWO_PARTS = [
+    (None, "x + u + hour", {"family": family}, both)
+    for family in ("zero_inflated_poisson", "zero_inflated_negative_binomial", "hurdle_poisson")
+]
+
+
+def counted_and_repeated(terms, keywords, draw, seed, share=0.4):
+    data = sample(draw, 500, seed)
+    data["n"] = np.random.default_rng(seed).geometric(share, len(data)) - (data.index % 50 == 9)
+    repeated = lf.glm(f"y ~ {terms}", data.loc[data.index.repeat(data.n)], **keywords)
+    return lf.glm(f"y ~ {terms}", data, frequencies="n", **keywords), repeated
+
+
+def said(fit):
+    """The findings, but for the places of rows, which repeating them changes."""
+    places = r"\([^(]*counting from 0\)|without\(.*"
+    return [re.sub(places, "", f"{f.kind} {f.message} {f.fix}") for f in fit.check()]
+
+
+@pytest.mark.parametrize(("seed", "model"), list(enumerate(FAULTS + TWO_PARTS)))
+def test_frequencies_give_the_findings_and_scores_of_repeated_rows(seed, model):
+    counted, repeated = counted_and_repeated(*model[1:], seed)
+    assert said(counted) == said(repeated)
+    ours, theirs = (vars(fit.evaluate(by="u")) for fit in (counted, repeated))
+    for name, value in ours.items():
+        if isinstance(value, pd.DataFrame):
+            pd.testing.assert_frame_equal(value, theirs[name], rtol=1e-5)
+        elif name != "formula" and value is not None:
+            assert value == pytest.approx(theirs[name], rel=1e-5)
+
+
+def test_many_copies_are_sampled_as_repeated_rows_are():
+    counted, repeated = counted_and_repeated(
+        "u + hour", POISSON, lambda r, d: r.poisson(1 + 20 * d.u + d.hour), 0, 1 / 200
+    )
+    assert counted.nobs > 2 * SAMPLE_ROWS
+    assert "wrong_link" in kinds(counted)
+    assert said(counted) == said(repeated)

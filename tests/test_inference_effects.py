@@ -135,6 +135,7 @@ def test_frequencies_repeat_rows():
     counted = lf.glm("y ~ x * g + b", DATA, family="binomial", frequencies="f")
     repeated = lf.glm("y ~ x * g + b", DATA.loc[DATA.index.repeat(DATA.f)], family="binomial")
     assert_allclose(counted.effects(), repeated.effects(), 1e-6)
+    pd.testing.assert_frame_equal(counted.effects(by="z"), repeated.effects(by="z"))
     for over in ("data", "grid"):
         assert_allclose(counted.means("g", over), repeated.means("g", over), 1e-6)
 

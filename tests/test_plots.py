@@ -181,3 +181,16 @@ def test_bad_input_is_refused(bikes):
     ]:
         with pytest.raises(lf.InputError, match=message):
             bikes[1].plot(*arguments)
+
+
+@pytest.mark.parametrize("variable", [None, "ment"])
+def test_frequencies_draw_the_lines_of_repeated_rows(variable):
+    data = dataset("biochemists").iloc[::4]
+    data = data.assign(n=np.random.default_rng(0).geometric(0.1, len(data)))
+    counted = lf.glm("art ~ ment + phd", data, "poisson", frequencies="n")
+    repeated = lf.glm("art ~ ment + phd", data.loc[data.index.repeat(data.n)], "poisson")
+    ours, theirs = (
+        [line.get_xydata() for axes in fit.plot(variable).axes for line in axes.lines]
+        for fit in (counted, repeated)
+    )
+    np.testing.assert_allclose(np.vstack(ours), np.vstack(theirs), rtol=1e-6, atol=1e-9)

@@ -1,4 +1,4 @@
-"""Exact quantiles of data in parts, in two passes and with little of it collected."""
+"""Exact quantiles of data in parts, in two passes that collect little, and bands between them."""
 
 from collections.abc import Sequence
 
@@ -34,6 +34,11 @@ def quantiles(parts: Parts[tuple[Array, Array | None]], shares: Sequence[float])
         if found is not None:
             return found
         margin *= 4
+
+
+def band_codes(x: Array, edges: Array | Sequence[float]) -> Array:
+    """Each value's band, closed on the right and at the lowest edge. In none, it is -1."""
+    return np.where((x >= edges[0]) & (x <= edges[-1]), np.searchsorted(edges[1:-1], x), -1)
 
 
 def _within(

@@ -12,6 +12,7 @@ import numpy as np
 
 from linkfit.data.mistyped import refuse_mistyped_numbers, refuse_mistyped_parts
 from linkfit.data.parts import Parts
+from linkfit.data.quantiles import band_codes
 from linkfit.data.table import Array, Column, Labels, Numbers, Table, constant
 from linkfit.errors import InputError, unknown
 from linkfit.formula.tree import Call, Expression, Name, Value, label, text
@@ -221,10 +222,7 @@ def _objects(value: Any) -> Any:
 
 
 def _bands(x: Array, edges: tuple[float, ...]) -> Labels:
-    """Bands closed on the right, with the lowest edge included."""
-    codes = np.searchsorted(edges[1:-1], x).astype(np.int32)
-    codes[~((x >= edges[0]) & (x <= edges[-1]))] = -1
-    return Labels(codes, band_names(edges), "category")
+    return Labels(band_codes(x, edges).astype(np.int32), band_names(edges), "category")
 
 
 def band_names(edges: tuple[float, ...]) -> tuple[str, ...]:

@@ -213,7 +213,9 @@ def _tabulated(
         raise InputError(f"{both[0]!r} is in both by= and at=. Leave it out of one.")
     grouped = training.with_columns(training.data, training.source, groups)
     tables: dict[tuple[Any, ...], pd.DataFrame] = {}
-    grouping = Grouping.of(groups, grouped.parts.map(lambda rows: rows.table))
+    grouping = Grouping.of(
+        groups, grouped.parts.map(lambda rows: rows.table), model.structure.roles
+    )
     delta = Delta(result)
 
     def averaged(model: Model, data: Observations) -> dict[Key, list[Average]]:

@@ -67,7 +67,8 @@ def measures(result: Result, data: Any, by: Any, keywords: Mapping[str, Any]) ->
         scoring = own_rows(result, "evaluate", extra)
     else:
         scoring = new_rows(result.model, data, keywords, extra)
-    grouping = Grouping.of(list(extra), scoring.kept.map(lambda k: k.table)) if extra else None
+    tables, roles = scoring.kept.map(lambda kept: kept.table), scoring.model.structure.roles
+    grouping = Grouping.of(list(extra), tables, roles) if extra else None
     most = math.inf if isinstance(scoring.kept, InMemory) else STREAM_BINS
 
     def ranked(sums: _Sums) -> _Sums:

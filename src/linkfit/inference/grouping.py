@@ -9,12 +9,13 @@ import numpy as np
 import pandas as pd
 
 from linkfit.data.parts import Parts
-from linkfit.data.quantiles import quantiles
+from linkfit.data.quantiles import band_codes, quantiles
 from linkfit.data.table import Array, Labels, Numbers, Table
 from linkfit.design.rows import Rows
 from linkfit.formula.evaluate import numbers
 from linkfit.formula.levels import in_order
 from linkfit.formula.tree import Name
+from linkfit.model.roles import Roles
 
 MISSING = "(missing)"
 MOST_VALUES = 32  # a number with more is cut at its deciles; hours and days of a month are not
@@ -44,11 +45,10 @@ class _Axis:
         if self.edges is None:
             return column.labels
         assert isinstance(column, Numbers)
-        codes = np.searchsorted(self.edges[1:-1], column.floats)
-        return Labels(np.where(np.isnan(column.floats), -1, codes), self.order)
+        return Labels(band_codes(column.floats, self.edges), self.order)
 
 
-def _axis(name: str, tables: Parts[Table]) -> _Axis:
+def _axis(name: str, tables: Parts[Table], roles: Roles) -> _Axis:
     def look(table: Table) -> tuple[dict[Hashable, None], int, int]:
         column = table[name]
         levels = column.labels.levels
@@ -56,9 +56,10 @@ def _axis(name: str, tables: Parts[Table]) -> _Axis:
             return dict.fromkeys(levels[: MOST_VALUES + 1]), 1, 0
         return dict.fromkeys(levels), 0, int(column.kind == "category")
 
-    def values(table: Table) -> tuple[Array, None]:
-        x = numbers(Name(name), table)
-        return x[np.isfinite(x)], None
+    def values(table: Table) -> tuple[Array, Array | None]:
+        x, frequency = numbers(Name(name), table), roles.values("frequencies", table)
+        finite = np.isfinite(x)
+        return x[finite], None if frequency is None else frequency[finite]
 
     levels, numeric, declared = tables.sum(look)
     if not numeric or len(levels) <= MOST_VALUES:
@@ -68,7 +69,7 @@ def _axis(name: str, tables: Parts[Table]) -> _Axis:
     digits = next(d for d in range(4, 18) if len({f"{x:.{d}g}" for x in edges}) == len(set(edges)))
     ends = [np.format_float_positional(x, digits, fractional=False, trim="-") for x in edges]
     names = (f"{'(' if i else '['}{a}, {b}]" for i, (a, b) in enumerate(itertools.pairwise(ends)))
-    return _Axis(name, tuple(names), edges)
+    return _Axis(name, tuple(names), np.array([-np.inf, *edges[1:-1], np.inf]))
 
 
 @dataclass(frozen=True)
@@ -78,8 +79,8 @@ class Grouping:
     axes: tuple[_Axis, ...]
 
     @staticmethod
-    def of(names: Sequence[str], tables: Parts[Table]) -> "Grouping":
-        return Grouping(tuple(_axis(name, tables) for name in names))
+    def of(names: Sequence[str], tables: Parts[Table], roles: Roles) -> "Grouping":
+        return Grouping(tuple(_axis(name, tables, roles) for name in names))
 
     def split(self, rows: Rows) -> Iterator[tuple[Key, Rows]]:
         """The rows of each group."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from linkfit.data.table import Array
 from linkfit.design.rows import Rows
-from linkfit.inference.checks.bins import Bins
+from linkfit.inference.bins import Bins
 from linkfit.inference.checks.finding import Case, copies
 from linkfit.inference.covariance import covariance
 from linkfit.inference.hypotheses import referred

@@ -14,9 +14,10 @@ from linkfit.formula.evaluate import numbers
 from linkfit.formula.terms import Layout
 from linkfit.formula.tree import Call, Expression, Value, columns_of
 from linkfit.formula.variables import Numeric
+from linkfit.inference.bins import Bins
 from linkfit.inference.checks.added import Binned, Test, Tester, bends, binned, off_the_line
-from linkfit.inference.checks.bins import Bins, glance
 from linkfit.inference.checks.finding import LEVEL, Case, Finding, about, evidence
+from linkfit.inference.samples import SAMPLE_ROWS, drawn, glance
 from linkfit.likelihood.base import Etas
 from linkfit.likelihood.glm import Glm
 from linkfit.likelihood.links import LINKS
@@ -24,6 +25,7 @@ from linkfit.solve.driver import solve
 
 SPLINES = 2, 4, 8  # the degrees of freedom that are tried
 MOST_TESTED = 10  # of more numbers than this, those that bend most in a sample are tested
+SAMPLE_CELLS = 8_000_000  # at most, of all the numbers together
 REFIT_ROWS = 20_000  # on which other links are tried, once the link's test has failed
 # To be the remedy, another link must gain this share of what the test promises, and of what the
 # best curve in a single number would.
@@ -86,7 +88,8 @@ def _curves(case: Case, tester: Tester) -> Iterator[tuple[float, Finding]]:
         own = rows.weighed(row.gradient[0]), rows.weighed(row.information()[0, 0])
         return [*own, *(numbers(expression, table) for expression in expressions)]
 
-    score, weight, *samples = glance(case.data, values, len(variables))
+    wanted = min(SAMPLE_ROWS, SAMPLE_CELLS // len(variables))
+    score, weight, *samples = glance(case.data, values, wanted)
     found = [
         (v, x, bins) for v, x in zip(variables, samples, strict=True) if len(bins := Bins.of(x)) > 2
     ]
@@ -169,7 +172,7 @@ def _link(case: Case, tester: Tester, curved: float) -> Iterator[Finding]:
 def _best_link(case: Case, glm: Glm) -> tuple[str, float]:
     """The other link that fits best, and how much deviance it would save on all rows."""
     posed = case.solution.posed
-    sample = posed.data.sample(REFIT_ROWS)
+    sample = drawn(posed.data, REFIT_ROWS)
 
     def deviance(likelihood: Glm) -> float:
         try:

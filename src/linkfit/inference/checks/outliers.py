@@ -41,26 +41,26 @@ def check_influence(case: Case) -> Iterator[Finding]:
         own = rows.take(at)
         deviance = own.weighted(glm.deviance(own.y, [eta[0][at]])) / phi
         place = np.arange(rows.source.rows)[own.position] if len(at) else at
-        return [np.array([place, shift[at], deviance + (pearson * h / (1 - h))[at]])]
+        return [np.array([place, own.copies, shift[at], deviance + (pearson * h / (1 - h))[at]])]
 
-    place, shift, square = np.hstack(case.data.sum(suspects))
+    place, times, shift, square = np.hstack(case.data.sum(suspects))
     cook = shift / width
     if free:  # measure each against the dispersion without it
         inflation = (df - 1) / np.maximum(df - square, 1e-6)
         shift, square = shift * inflation, square * inflation
     p = special.fdtrc(1, df - 1, square) if free else special.chdtrc(1, square)
-    level = np.where(cook > DOMINANT, LEVEL / 3, LEVEL / case.data.census.rows)
+    level = np.where(cook > DOMINANT, LEVEL / 3, LEVEL / case.data.census.nobs)
     found = np.flatnonzero((p < level) & (shift > SHIFT**2))
     found = found[np.argsort(-cook[found])]
     if not len(found):
         return
-    named = isinstance(case.data.parts, InMemory) and len(found) <= MOST_ROWS
-    rows = place[found].astype(int).tolist()
-    where = f" ({listing(rows, MOST_ROWS)}, counting from 0)" * named
-    one = len(rows) == 1
+    rows, count = place[found].astype(int).tolist(), round(times[found].sum())
+    named, one = isinstance(case.data.parts, InMemory) and count <= MOST_ROWS, count == 1
+    which = "the copies of " * (count > len(rows)) + listing(rows, MOST_ROWS)
+    where = f" ({which}, counting from 0)" * named
     yield Finding(
         "influential_rows",
-        f"{plural(len(rows), 'row')}{where} {'lies' if one else 'lie'} far from the model and "
+        f"{plural(count, 'row')}{where} {'lies' if one else 'lie'} far from the model and "
         f"{'moves' if one else 'move'} it: Cook's distance reaches {about(cook[found[0]], 2)}. "
         "Look for a mistake in the data, and see whether the conclusions hold either way.",
         f"fit.without({sorted(rows)})" if named else case.update(cov="HC3"),

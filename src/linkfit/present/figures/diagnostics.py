@@ -11,9 +11,9 @@ from linkfit.model.result import Result
 from linkfit.present.figures import style
 from linkfit.present.figures.points import (
     DISTRIBUTION_ROWS,
-    Bins,
     Points,
     count_frequencies,
+    group_means,
     normal_quantiles,
 )
 from linkfit.present.figures.style import DATA, MODEL, Axes, Figure
@@ -104,8 +104,7 @@ def _residuals(points: Points, axes: Axes) -> None:
     else:
         _density(axes, mean, residuals, logarithmic)
     axes.axhline(0, color=MODEL, linewidth=1)
-    bins = Bins.along(mean, 20, 25)
-    trend = bins.mean(mean), bins.mean(residuals)
+    _, *trend = group_means(mean, 20, residuals)
     axes.plot(*trend, "o-", color=DATA, markersize=3, linewidth=1.2, label="Mean of a group")
     if logarithmic:
         style.logarithmic(axes, "x")
@@ -124,9 +123,8 @@ def _density(axes: Axes, x: Array, y: Array, logarithmic: bool) -> None:
 
 
 def _variance(points: Points, axes: Axes) -> None:
-    bins = Bins.along(points.mean, 20, 25)
-    mean, expected = bins.mean(points.mean), bins.mean(points.variance)
-    observed = bins.mean(points.weight * (points.y - points.mean) ** 2)
+    squares = points.weight * (points.y - points.mean) ** 2
+    _, mean, expected, observed = group_means(points.mean, 20, points.variance, squares)
     marker = "_" if len(mean) < 3 else ""
     axes.plot(mean, expected, color=MODEL, linewidth=1.4, marker=marker, ms=14, label="Model")
     axes.plot(mean, observed, "o", color=DATA, markersize=4, label="Observed in a group")
@@ -176,13 +174,8 @@ def _level_calibration(points: Points, k: int, axes: Axes) -> None:
 def _observed_against_fitted(
     axes: Axes, points: Points, y: Array, mean: Array, variance: Array
 ) -> None:
-    bins, weight, support = (
-        Bins.along(mean, 10, 25),
-        points.weight,
-        points.result.likelihood.support,
-    )
-    fitted, observed = bins.mean(mean, weight), bins.mean(y, weight)
-    reach = 1.96 * np.sqrt(bins.total(variance * weight)) / bins.total(weight)
+    weight, fitted, observed, variance = group_means(mean, 10, y, variance, weight=points.weight)
+    reach, support = 1.96 * np.sqrt(variance / weight), points.result.likelihood.support
     lower, upper = np.clip([fitted - reach, fitted + reach], support.low, support.high)
     axes.fill_between(fitted, lower, upper, color=MODEL, **style.BAND)
     axes.plot(fitted, fitted, color=MODEL, linewidth=1, label="Model, with 95% range")

@@ -12,7 +12,9 @@ from linkfit.data.table import Array
 from linkfit.data.threads import fill_blocks
 from linkfit.design.rows import Rows
 from linkfit.errors import InputError
+from linkfit.inference.bins import Bins
 from linkfit.inference.residuals import normal_scores, spread_of
+from linkfit.inference.samples import glance
 from linkfit.model.observe import Outcome
 from linkfit.model.result import Result
 
@@ -20,6 +22,7 @@ MOST_ROWS = 1_000_000  # beyond about this many, a sample draws the same picture
 DISTRIBUTION_ROWS = 100_000  # for quantile residuals, whose tail areas are slow
 TYPICAL_ROWS = 2000  # whose distributions stand for all rows' in a rootogram
 MOST_BARS = 40
+GROUP_ROWS, LEAST_GROUPS = 25, 5  # the mean of fewer rows is mostly noise
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,24 +39,18 @@ class Points:
     def of(result: Result) -> "Points":
         solution = result.rows("plot").solution
         data, estimate = solution.problem.data, solution.estimate
-        if data.census.rows > 2 * MOST_ROWS:
-            data = data.sample(MOST_ROWS)
 
         def columns(rows: Rows) -> list[Array]:
-            ones = np.ones(len(rows))
-            sizes = (ones if x is None else x for x in (rows.frequency, rows.weight, rows.trials))
-            return [np.array([*sizes, rows.y, *estimate.eta(rows)])]
+            sizes = (np.ones(len(rows)) if x is None else x for x in (rows.weight, rows.trials))
+            return [*sizes, rows.y, *estimate.eta(rows)]
 
-        table = np.concatenate(data.sum(columns), axis=1) if data.census.rows else np.zeros((3, 0))
-        times = table[0] * (table[1] > 0)
-        if not times.any() or not result.dispersion > 0:
+        if not (data.census.mass > 0 and result.dispersion > 0):
             raise InputError("The model fits every row exactly, so it has no residuals to plot.")
-        if times.min() != 1 or times.max() != 1:
-            ends = np.floor(np.cumsum(times) * min(2 * MOST_ROWS / times.sum(), 1) + 0.5)
-            table = np.repeat(table, np.diff(ends, prepend=0).astype(np.intp), axis=1)
-        _, weight, trials, y = table[:4]
+        table = glance(data, columns, MOST_ROWS)
+        table = table[:, table[0] > 0]
+        weight, trials, y = table[:3]
         spread = spread_of(result, Outcome(y, weight, None, None, trials, None))
-        return Points(result, y, weight, spread, table[4:])
+        return Points(result, y, weight, spread, table[3:])
 
     def __len__(self) -> int:
         return len(self.y)
@@ -97,27 +94,13 @@ class Points:
         return fill_blocks(block, len(self), DISTRIBUTION_ROWS // 8)
 
 
-class Bins(NamedTuple):
-    """Rows in groups of about equal size along some value. Ties stay together."""
-
-    codes: Array
-    rows: Array
-
-    @staticmethod
-    def along(x: Array, most: int, least_rows: int) -> "Bins":
-        count = min(max(len(x) // least_rows, 5), most)
-        ordered = np.sort(x)
-        edges = np.unique(ordered[np.arange(1, count) * len(x) // count])
-        codes = np.searchsorted(edges[edges > ordered[0]], x, side="right")
-        return Bins(codes, np.bincount(codes))
-
-    def total(self, values: Array) -> Array:
-        return np.bincount(self.codes, values)
-
-    def mean(self, values: Array, weight: Array | None = None) -> Array:
-        if weight is None:
-            return self.total(values) / self.rows
-        return self.total(values * weight) / self.total(weight)
+def group_means(along: Array, most: int, *values: Array, weight: Array | None = None) -> Array:
+    """In groups of about equal size: the weight, and the means of `along` and of the `values`."""
+    count = min(max(len(along) // GROUP_ROWS, LEAST_GROUPS), most)
+    bins = Bins.at(along, np.arange(1, count + 1) / count)
+    weight = np.ones(len(along)) if weight is None else weight
+    totals = bins.totals(bins.codes(along), weight, *(weight * v for v in (along, *values)))
+    return np.vstack([totals[0], totals[1:] / totals[0]])
 
 
 class Quantiles(NamedTuple):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from linkfit.data.quantiles import quantiles
+from linkfit.data.quantiles import band_codes, quantiles
 from linkfit.data.table import Array, Numbers, Table
 from linkfit.design.strands import strands
 from linkfit.errors import InputError
@@ -71,8 +71,7 @@ class Axis:
             return (codes := places[self.factor.codes(table)]), codes
         assert self.edges is not None
         x = numbers(self.cause.expression, table)
-        inside = (x >= self.edges[0]) & (x <= self.edges[-1])
-        return np.where(inside, np.searchsorted(self.edges[1:-1], x), -1), x
+        return band_codes(x, self.edges), x
 
 
 def plotted_causes(result: Result) -> list[Cause]:
@@ -107,7 +106,7 @@ def _factor(result: Result, cause: Cause) -> Factor:
 def _range(result: Result, cause: Cause) -> Axis:
     data, expression = result.rows("plot").data, cause.expression
     column = data.parts.map(lambda rows: (numbers(expression, rows.table), rows.frequency))
-    trimmed = TRIMMED if data.census.rows * TRIMMED >= 1 else 0
+    trimmed = TRIMMED if data.census.nobs * TRIMMED >= 1 else 0
     low, median, high = quantiles(column, [trimmed, 0.5, 1 - trimmed])
     if low == high:
         low, high = quantiles(column, [0, 1])
@@ -115,8 +114,8 @@ def _range(result: Result, cause: Cause) -> Axis:
         raise InputError(f"{cause.label} has one value in all rows, so it has no effect to plot.")
     skewed = bool(low > 0 and high > SKEWED * median)
     spaced: Callable[..., Array] = np.geomspace if skewed else np.linspace
-    x = spaced(low, high, 61 if data.census.rows <= MANY_ROWS else 21)
-    edges = spaced(low, high, min(BINS, max(data.census.rows // 30, 4)) + 1)
+    x = spaced(low, high, 61 if data.census.nobs <= MANY_ROWS else 21)
+    edges = spaced(low, high, min(BINS, max(int(data.census.nobs) // 30, 4)) + 1)
     if not skewed and not column.sum(lambda part: np.count_nonzero(part[0] % 1)):
         # Bins of whole numbers must each hold as many of them, or their sizes would alternate.
         width = 1 if high - low < 2 * len(edges) else np.ceil(edges[1] - edges[0])
