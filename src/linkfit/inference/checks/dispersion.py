@@ -1,15 +1,23 @@
-"""Whether the response varies as much as its family says, and is zero as often."""
+"""Whether the response varies as much as its family says."""
 
 import math
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
 from linkfit.data.table import Array
 from linkfit.design.rows import Rows
-from linkfit.inference.checks.finding import LEVEL, Case, Finding, copies, evidence, survey
+from linkfit.inference.checks.finding import (
+    LEVEL,
+    Case,
+    Finding,
+    copies,
+    evidence,
+    spread_in,
+    survey,
+)
 from linkfit.likelihood.family import Family
 from linkfit.likelihood.glm import Glm
 from linkfit.likelihood.zeros import TwoPart
@@ -19,8 +27,6 @@ from linkfit.model.result import Result, Training
 UNDERDISPERSED, OVERDISPERSED = 0.8, 1.2
 # The summary speaks up when they are a fifth too small, and that is no fluke.
 SERIOUS, SURE = 1.5, 1e-4
-# An excess of zeros matters from this share of all rows, and of the zeros that are expected.
-ZEROS_OF_ROWS, ZEROS_OF_EXPECTED = 0.01, 0.03
 _STEP = 1e-3  # for the variance function's derivatives; exact where it is quadratic
 
 # The family that frees each one's variance: where the likelihood can be kept, and otherwise.
@@ -47,12 +53,6 @@ def variance_slopes(family: Family, mu: Array) -> tuple[Array, Array, Array]:
     return mid, (high - low) / (2 * step), (high - 2 * mid + low) / step**2
 
 
-def _spread(rows: Rows, likelihood: Glm) -> Any:
-    """What multiplies V(mu). Weights on whole counts only repeat their terms."""
-    divisor = rows.trials if likelihood.counts else rows.weight
-    return likelihood.dispersion if divisor is None else likelihood.dispersion / divisor
-
-
 def dispersion(training: Training) -> Dispersion:
     """A score test of a fixed dispersion, which holds its level on sparse counts.
 
@@ -73,7 +73,7 @@ def dispersion(training: Training) -> Dispersion:
         return Dispersion()
 
     def sums(rows: Rows) -> Array:
-        mu, spread = likelihood.mean(estimate.eta(rows)), _spread(rows, likelihood)
+        mu, spread = likelihood.mean(estimate.eta(rows)), spread_in(rows, likelihood)
         variance, slope, bend = variance_slopes(likelihood.family, mu)
         error, skew, c = rows.y - mu, spread * slope**2 / variance, spread * bend / 2
         weight = np.clip(1 + c, 0, 1) / (1 + skew)
@@ -173,54 +173,3 @@ def _freed(case: Case, glm: Glm, over: bool) -> str:
         return case.update(theta=None)
     link = {} if glm.has_default_link else {"link": glm.link.name}
     return case.update(family=family, **link)
-
-
-def check_zeros(case: Case) -> Iterator[Finding]:
-    """Van den Broek's (1995) score test, for zeros that overdispersion does not account for."""
-    glm, estimate, result = case.glm, case.solution.estimate, case.result
-    if glm is None or not (glm.counts and glm.has_distribution and glm.multiplicative):
-        return
-    responses = case.responses
-    if not (responses.counts and responses.zero and responses.above_one):
-        return
-
-    def sums(rows: Rows) -> Array:
-        eta, zero = estimate.eta(rows), np.zeros(len(rows))
-        spread, mu = _spread(rows, glm), glm.mean(eta)
-        chance = np.exp(-glm.deviance(zero, eta) / (2 * spread))
-        variance = glm.family.variance(mu)
-        values = [rows.y == 0, chance, chance * (1 - chance), chance * mu**2 / variance / spread]
-        values += [mu**2 / variance / spread, (rows.y - mu) ** 2 - rows.y, mu**2]
-        return np.nan_to_num(np.array(values)) @ copies(rows)
-
-    zeros, expected, variance, slope, information, extra, squares = case.data.sum(sums)
-    deviation = math.sqrt(max(variance - slope**2 / information, 0)) or math.inf
-    p, nobs = float(special.ndtr((expected + 0.5 - zeros) / deviation)), case.data.census.nobs
-    if p >= LEVEL or zeros - expected < max(ZEROS_OF_ROWS * nobs, ZEROS_OF_EXPECTED * expected):
-        return
-    family = glm.name
-    if not result.estimated and extra > 0:
-        mixed, inflated = _zeros_at(case, glm, extra / squares)
-        if zeros < mixed + min((inflated - mixed) / 2, 3 * math.sqrt(mixed * (1 - mixed / nobs))):
-            return
-        family = "negative_binomial" if inflated > 1.1 * zeros else family
-    # Zero inflation has no form with absorbed effects, but robust errors keep the means sound.
-    fix = {"cov": "HC1"} if result.structure.absorbed else {"family": f"zero_inflated_{family}"}
-    yield Finding(
-        "excess_zeros",
-        f"There are {zeros:,.0f} zeros where the model expects {expected:,.0f} ({evidence(p)}), "
-        "more than overdispersion explains. Some rows may be unable to have an event at all.",
-        case.update(**fix),
-    )
-
-
-def _zeros_at(case: Case, glm: Glm, extra: float) -> Array:
-    """The zeros of a negative binomial and a zero-inflated Poisson with Var = mu + extra mu^2."""
-    estimate = case.solution.estimate
-
-    def sums(rows: Rows) -> Array:
-        mu = glm.mean(estimate.eta(rows))
-        inflated = (extra + np.exp(-mu * (1 + extra))) / (1 + extra)
-        return np.array([np.exp(-np.log1p(extra * mu) / extra), inflated]) @ copies(rows)
-
-    return case.data.sum(sums)

@@ -6,11 +6,12 @@ from linkfit.errors import InputError
 from linkfit.formula.parse import Formula
 from linkfit.inference.checks.columns import check_collinearity, check_levels
 from linkfit.inference.checks.curves import check_shape
-from linkfit.inference.checks.dispersion import check_dispersion, check_positive_counts, check_zeros
+from linkfit.inference.checks.dispersion import check_dispersion, check_positive_counts
 from linkfit.inference.checks.finding import Case, Finding
 from linkfit.inference.checks.outliers import check_influence
 from linkfit.inference.checks.remedies import check_cautions
 from linkfit.inference.checks.variance import check_range, check_variance
+from linkfit.inference.checks.zeros import check_zeros
 from linkfit.model.result import PENALISED, Result
 
 # In the order in which to act on them: the family, the shape, and then the details.

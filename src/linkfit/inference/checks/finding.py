@@ -117,6 +117,12 @@ def copies(rows: Rows) -> Array:
     return count if rows.weight is None else count * (rows.weight > 0)
 
 
+def spread_in(rows: Rows, likelihood: Glm) -> Any:
+    """What multiplies V(mu). Weights on whole counts only repeat their terms."""
+    divisor = rows.trials if likelihood.counts else rows.weight
+    return likelihood.dispersion if divisor is None else likelihood.dispersion / divisor
+
+
 def about(value: float, digits: int) -> str:
     return f"{float(f'{value:.{digits}g}'):,.12g}"
 

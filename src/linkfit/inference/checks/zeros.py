@@ -1,0 +1,66 @@
+"""Whether counts are zero as often as their family says."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+from scipy import special
+
+from linkfit.data.table import Array
+from linkfit.design.rows import Rows
+from linkfit.inference.checks.finding import LEVEL, Case, Finding, copies, evidence, spread_in
+from linkfit.likelihood.glm import Glm
+
+# An excess of zeros matters from this share of all rows, and of the zeros that are expected.
+ZEROS_OF_ROWS, ZEROS_OF_EXPECTED = 0.01, 0.03
+
+
+def check_zeros(case: Case) -> Iterator[Finding]:
+    """Van den Broek's (1995) score test, for zeros that overdispersion does not account for."""
+    glm, estimate, result = case.glm, case.solution.estimate, case.result
+    if glm is None or not (glm.counts and glm.has_distribution and glm.multiplicative):
+        return
+    responses = case.responses
+    if not (responses.counts and responses.zero and responses.above_one):
+        return
+
+    def sums(rows: Rows) -> Array:
+        eta, zero = estimate.eta(rows), np.zeros(len(rows))
+        spread, mu = spread_in(rows, glm), glm.mean(eta)
+        chance = np.exp(-glm.deviance(zero, eta) / (2 * spread))
+        variance = glm.family.variance(mu)
+        values = [rows.y == 0, chance, chance * (1 - chance), chance * mu**2 / variance / spread]
+        values += [mu**2 / variance / spread, (rows.y - mu) ** 2 - rows.y, mu**2]
+        return np.nan_to_num(np.array(values)) @ copies(rows)
+
+    zeros, expected, variance, slope, information, extra, squares = case.data.sum(sums)
+    deviation = math.sqrt(max(variance - slope**2 / information, 0)) or math.inf
+    p, nobs = float(special.ndtr((expected + 0.5 - zeros) / deviation)), case.data.census.nobs
+    if p >= LEVEL or zeros - expected < max(ZEROS_OF_ROWS * nobs, ZEROS_OF_EXPECTED * expected):
+        return
+    family = glm.name
+    if not result.estimated and extra > 0:
+        mixed, inflated = _zeros_at(case, glm, extra / squares)
+        if zeros < mixed + min((inflated - mixed) / 2, 3 * math.sqrt(mixed * (1 - mixed / nobs))):
+            return
+        family = "negative_binomial" if inflated > 1.1 * zeros else family
+    # Zero inflation has no form with absorbed effects, but robust errors keep the means sound.
+    fix = {"cov": "HC1"} if result.structure.absorbed else {"family": f"zero_inflated_{family}"}
+    yield Finding(
+        "excess_zeros",
+        f"There are {zeros:,.0f} zeros where the model expects {expected:,.0f} ({evidence(p)}), "
+        "more than overdispersion explains. Some rows may be unable to have an event at all.",
+        case.update(**fix),
+    )
+
+
+def _zeros_at(case: Case, glm: Glm, extra: float) -> Array:
+    """The zeros of a negative binomial and a zero-inflated Poisson with Var = mu + extra mu^2."""
+    estimate = case.solution.estimate
+
+    def sums(rows: Rows) -> Array:
+        mu = glm.mean(estimate.eta(rows))
+        inflated = (extra + np.exp(-mu * (1 + extra))) / (1 + extra)
+        return np.array([np.exp(-np.log1p(extra * mu) / extra), inflated]) @ copies(rows)
+
+    return case.data.sum(sums)
