@@ -99,6 +99,7 @@ FAULTS = [
     ("boundary", "u", POISSON | {"link": "identity"}, lambda r, d: r.poisson(9 * d.u**3)),
     ("short_groups", "x | round(400 * u)", BINOMIAL, lambda r, d: r.binomial(1, expit(d.x))),
     ("short_groups", "x | round(400 * u)", BINOMIAL, lambda r, d: r.choice(["it's", "no"], len(d))),
+    ("nonlinearity", "x", {"family": "beta"}, lambda r, d: r.beta(5 + 3 * d.x**2, 5)),
 ]
 
 
@@ -258,3 +259,25 @@ def test_many_copies_are_sampled_as_repeated_rows_are():
     assert counted.nobs > 2 * SAMPLE_ROWS
     assert "wrong_link" in kinds(counted)
     assert said(counted) == said(repeated)
+
+
+@pytest.mark.parametrize(
+    ("what", "formula", "keywords"),
+    [
+        ("influential rows, since too many levels", "y ~ x | a + b", {}),
+        ("influential rows, since the model has several", "y ~ x", {"family": "multinomial"}),
+        ("the link", "y ~ x", POISSON | {"exposure": "trials"}),
+        ("the dispersion", "I(y / 2) ~ x", POISSON | {"cov": "model"}),
+        ("excess zeros", "I(y / 2) ~ x", POISSON),
+        ("curves in the zero part", "y ~ x", {"family": "hurdle_poisson", "zero": "~ u"}),
+        ("the residuals", "I(2 * x) ~ x", {}),
+    ],
+)
+def test_what_cannot_be_checked_is_said_but_is_no_finding(what, formula, keywords):
+    data = sample(lambda r, d: r.binomial(4, 0.3, len(d)), 10_400)
+    data["a"], data["b"] = data.index // 4, np.random.default_rng(0).permutation(data.index // 4)
+    findings = lf.glm(formula, data, **keywords).check()
+    for shown in (str(findings), findings._repr_html_(), " ".join(findings.skipped)):
+        assert f"Not checked: {what}" in shown
+    assert not any("Not checked" in finding.message for finding in findings)
+    assert lf.glm("y ~ x", data).check().skipped == []

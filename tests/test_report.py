@@ -133,3 +133,8 @@ def test_a_failure_leaves_the_old_file(breaks, tmp_path, monkeypatch):
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
     with pytest.raises(lf.InputError, match="Cannot write"):
         breaks.report(tmp_path / "absent" / "report.html")
+
+
+def test_the_report_says_what_was_not_checked(tmp_path):
+    lf.glm("y ~ 1", {"y": [1, 3, 2, 4]}, "poisson", exposure=[1, 2, 1, 2]).report(tmp_path / "r")
+    assert "Not checked: the link" in (tmp_path / "r").read_text(encoding="utf-8")

@@ -2,13 +2,13 @@
 
 import textwrap
 from argparse import Namespace
-from collections.abc import Sequence
 from typing import Any
 
 from linkfit.cli.arguments import MODEL, given
 from linkfit.cli.shared import check_families, check_outputs, data_file, fitted, print_json, warm_up
 from linkfit.fit import Fit
 from linkfit.inference.wald import critical
+from linkfit.present.findings import Findings
 from linkfit.present.sheet import WIDTH
 
 STATISTICS = "nobs df_resid deviance null_deviance dispersion loglik aic bic converged iterations"
@@ -51,15 +51,15 @@ def _record(fit: Fit, level: float) -> dict[str, Any]:
     }
 
 
-def _listed(findings: Sequence[Any] | None) -> dict[str, Any]:
+def _listed(findings: Findings | None) -> dict[str, Any]:
     if findings is None:
         return {}
-    return {"findings": [{"kind": f.kind, "message": f.message, "fix": f.fix} for f in findings]}
+    return {"findings": [vars(finding) for finding in findings], "skipped": findings.skipped}
 
 
-def _described(findings: Sequence[Any]) -> list[str]:
+def _described(findings: Findings) -> list[str]:
     lines = ["The checks found:" if findings else "The checks found nothing wrong."]
     for finding in findings:
         lines += textwrap.wrap(finding.message, WIDTH, initial_indent="* ", subsequent_indent="  ")
         lines += [f"  Try: {finding.fix}"] * bool(finding.fix)
-    return lines
+    return lines + [textwrap.fill(note, WIDTH) for note in findings.skipped]

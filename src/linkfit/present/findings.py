@@ -2,8 +2,9 @@
 
 import html
 import textwrap
+from collections.abc import Sequence
 
-from linkfit.inference.checks.finding import Finding
+from linkfit.inference.checks.finding import Finding, Skipped
 from linkfit.present.numbers import count
 from linkfit.present.sheet import HTML_CLASSES, WIDTH, printable
 
@@ -14,17 +15,23 @@ NOTHING = (
 
 
 class Findings(list[Finding]):
-    """A list of findings, which prints as advice."""
+    """A list of findings, which prints as advice. `skipped` says what could not be checked."""
+
+    def __init__(self, outcomes: Sequence[Finding | Skipped] = ()) -> None:
+        super().__init__(x for x in outcomes if isinstance(x, Finding))
+        self.skipped = [
+            f"Not checked: {x.what}, since {x.why}." for x in outcomes if isinstance(x, Skipped)
+        ]
 
     def __repr__(self) -> str:
-        if not self:
-            return textwrap.fill(NOTHING, WIDTH)
-        paragraphs = [self._heading()]
+        paragraphs = [textwrap.fill(self._heading(), WIDTH)]
         for number, finding in enumerate(self, 1):
             text, lead = printable(f"{finding.title}. {finding.message}"), f"{number}. "
             indent = " " * len(lead)
             lines = textwrap.fill(text, WIDTH, initial_indent=lead, subsequent_indent=indent)
             paragraphs.append(f"{lines}\n{indent}Try: {finding.fix}")
+        if self.skipped:
+            paragraphs.append("\n".join(textwrap.fill(note, WIDTH) for note in self.skipped))
         return "\n\n".join(paragraphs)
 
     def _repr_html_(self) -> str:
@@ -33,9 +40,10 @@ class Findings(list[Finding]):
             f"Try: <code>{html.escape(finding.fix)}</code></p></li>"
             for finding in self
         )
-        body = f"<p>{self._heading()}</p><ol>{items}</ol>" if self else f"<p>{NOTHING}</p>"
+        body = f"<p>{self._heading()}</p>" + f"<ol>{items}</ol>" * bool(self)
+        body += "".join(f"<p>{html.escape(note)}</p>" for note in self.skipped)
         return f'<div class="{HTML_CLASSES}">{body}</div>'
 
     def _heading(self) -> str:
         advice = " One fault can cause another, so mend one and check again." * (len(self) > 1)
-        return f"{count(len(self), 'finding')}.{advice}"
+        return f"{count(len(self), 'finding')}.{advice}" if self else NOTHING

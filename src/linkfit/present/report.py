@@ -4,7 +4,7 @@ import base64
 import dataclasses
 import io
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from html import escape
 from importlib import resources
 from itertools import islice
@@ -17,6 +17,7 @@ from linkfit.inference.evaluation import measures
 from linkfit.model.result import Result
 from linkfit.present.evaluation import Evaluation
 from linkfit.present.figures.profiles import plotted_causes
+from linkfit.present.findings import Findings
 from linkfit.present.numbers import column, p_value
 from linkfit.present.sentences import sentences
 from linkfit.present.sheet import Sheet, printable
@@ -31,14 +32,14 @@ POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 
 
 def write_report(
-    result: Result, check: Callable[[], Sequence[Any]], path: str | os.PathLike[str]
+    result: Result, check: Callable[[], Findings], path: str | os.PathLike[str]
 ) -> None:
     """`check` gives the findings, which need the call that made the fit."""
     with replacing(path) as stream:  # first, so that a bad path is refused before the work
         stream.write(_page(result, check).encode(errors="replace"))
 
 
-def _page(result: Result, check: Callable[[], Sequence[Any]]) -> str:
+def _page(result: Result, check: Callable[[], Findings]) -> str:
     sheet = summary(result)
     sections = {
         "Findings": _findings(check),
@@ -84,7 +85,7 @@ def _aside(text: str) -> str:
     return f'<p class="aside">{_text(text)}</p>'
 
 
-def _findings(check: Callable[[], Sequence[Any]]) -> Iterator[str]:
+def _findings(check: Callable[[], Findings]) -> Iterator[str]:
     findings = check()
     if not findings:
         yield "<p>The checks found nothing wrong.</p>"
@@ -92,6 +93,7 @@ def _findings(check: Callable[[], Sequence[Any]]) -> Iterator[str]:
         kind = _text(finding.title)
         fix = f"<pre>{_text(finding.fix)}</pre>" if finding.fix else ""
         yield f'<div class="finding"><h3>{kind}</h3><p>{_text(finding.message)}</p>{fix}</div>'
+    yield from map(_aside, findings.skipped)
 
 
 def _reading(result: Result) -> Iterator[str]:

@@ -16,7 +16,7 @@ from linkfit.formula.tree import Call, Expression, Value, columns_of
 from linkfit.formula.variables import Numeric
 from linkfit.inference.bins import Bins
 from linkfit.inference.checks.added import Binned, Test, Tester, bends, binned, off_the_line
-from linkfit.inference.checks.finding import LEVEL, Case, Finding, about, evidence
+from linkfit.inference.checks.finding import LEVEL, Case, Finding, Skipped, about, evidence
 from linkfit.inference.samples import SAMPLE_ROWS, drawn, glance
 from linkfit.likelihood.base import Etas
 from linkfit.likelihood.glm import Glm
@@ -45,11 +45,16 @@ class _Shape(NamedTuple):
         return Call(self.function, (x,), self.keywords)
 
 
-def check_shape(case: Case) -> Iterator[Finding]:
+def check_shape(case: Case) -> Iterator[Finding | Skipped]:
     tester = Tester.of(case)
     curves = sorted(_curves(case, tester), key=lambda pair: -pair[0])
     yield from _link(case, tester, curves[0][0] if curves else 0.0)
     yield from (finding for _, finding in curves)
+    structure = case.result.structure
+    for other in () if structure.response.levels else structure.predictors[1:]:
+        if _straight(structure.layout, other.terms):
+            part = f"curves in the {other.prefix.rstrip(':')} part"
+            yield Skipped(part, "only the main formula's numbers are tested")
 
 
 def _straight(layout: Layout, terms: Sequence[int]) -> list[Numeric]:
@@ -143,13 +148,19 @@ def _best_shape(
     return max(passed, key=lambda pair: pair[0].statistic - price * pair[0].df, default=None)
 
 
-def _link(case: Case, tester: Tester, curved: float) -> Iterator[Finding]:
+def _link(case: Case, tester: Tester, curved: float) -> Iterator[Finding | Skipped]:
     """Pregibon's (1980) test for a bend in the predictor itself, and a link that removes it."""
     glm, estimate, structure = case.glm, case.solution.estimate, case.result.structure
-    # Under another link an offset or exposure would mean something else.
-    if glm is None or structure.offsets or structure.absorbed or case.result.model.original:
+    if glm is None:
+        yield Skipped("the link", "the model has several linear predictors")
         return
-    if structure.roles.offset or structure.roles.exposure:
+    if case.result.model.original:  # the logarithm stands in for a link
+        return
+    if structure.offsets or structure.roles.offset or structure.roles.exposure:
+        yield Skipped("the link", "under another, an offset or exposure would mean something else")
+        return
+    if structure.absorbed:
+        yield Skipped("the link", "others are not tried with absorbed effects")
         return
     eta = glance(case.data, estimate.eta)[0]
     if len(bins := Bins.of(eta)) < 3:

@@ -13,6 +13,7 @@ from linkfit.inference.checks.finding import (
     LEVEL,
     Case,
     Finding,
+    Skipped,
     copies,
     evidence,
     spread_in,
@@ -112,11 +113,14 @@ def serious_overdispersion(result: Result) -> float:
     return result.remembered("overdispersion", compute)
 
 
-def check_dispersion(case: Case) -> Iterator[Finding]:
+def check_dispersion(case: Case) -> Iterator[Finding | Skipped]:
     result, glm = case.result, case.glm
     if glm is None or glm.dispersion is None or result.covariance.robust:
         return
-    found = dispersion(result.rows("check"))
+    training = result.rows("check")
+    if not training.reading.whole:
+        yield Skipped("the dispersion", "its test needs whole counts")
+    found = dispersion(training)
     over = found.ratio > OVERDISPERSED and found.above < LEVEL and not result.estimated
     under = found.ratio < UNDERDISPERSED and found.below < LEVEL
     # An estimated theta can only add variance, so only at its limit is there a verdict.

@@ -1,5 +1,7 @@
 """Runs the checks of a fit."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from linkfit.errors import InputError
@@ -7,7 +9,7 @@ from linkfit.formula.parse import Formula
 from linkfit.inference.checks.columns import check_collinearity, check_levels
 from linkfit.inference.checks.curves import check_shape
 from linkfit.inference.checks.dispersion import check_dispersion, check_positive_counts
-from linkfit.inference.checks.finding import Case, Finding
+from linkfit.inference.checks.finding import Case, Finding, Skipped
 from linkfit.inference.checks.outliers import check_influence
 from linkfit.inference.checks.remedies import check_cautions
 from linkfit.inference.checks.variance import check_range, check_variance
@@ -23,8 +25,8 @@ OF_COLUMNS = check_collinearity, check_levels
 ROUNDING = 1e-20  # of the null deviance: residuals smaller than this are not the data's
 
 
-def examine(result: Result, formula: Formula | None) -> list[Finding]:
-    """The findings. Each has to be both significant and large enough to matter."""
+def examine(result: Result, formula: Formula | None) -> list[Finding | Skipped]:
+    """The findings, each significant and large enough to matter, and what could not be checked."""
     if result.method == PENALISED:
         raise InputError(
             "check tests the residuals of an unpenalised fit, and a penalty biases them by design. "
@@ -34,7 +36,16 @@ def examine(result: Result, formula: Formula | None) -> list[Finding]:
     assert formula is not None
     case = Case(result, training.solution, formula)
     with np.errstate(all="ignore"):
-        exact = result.deviance <= ROUNDING * result.null_deviance or not result.deviance
+        # A deviance can be negative where the dispersion is modelled too, as in the beta.
+        exact = abs(result.deviance) <= ROUNDING * abs(result.null_deviance) or not result.deviance
         residual = result.df_resid > 0 and case.data.census.rows and not exact
-        checks = (*OF_RESIDUALS, check_influence, *OF_COLUMNS) if residual else OF_COLUMNS
+        checks = (
+            (*OF_RESIDUALS, check_influence, *OF_COLUMNS)
+            if residual
+            else (_no_residuals, *OF_COLUMNS)
+        )
         return [finding for check in (check_cautions, *checks) for finding in check(case)]
+
+
+def _no_residuals(_: Case) -> Iterator[Skipped]:
+    yield Skipped("the residuals", "the model fits every row exactly")

@@ -36,6 +36,13 @@ class Finding:
         return self.kind.replace("_", " ").capitalize()
 
 
+class Skipped(NamedTuple):
+    """A check that bears on a model, but cannot be run on it."""
+
+    what: str
+    why: str
+
+
 class Responses(NamedTuple):
     """How many rows have each sort of y."""
 

@@ -9,28 +9,36 @@ from linkfit.data.parts import InMemory
 from linkfit.data.table import Array
 from linkfit.design.rows import Rows
 from linkfit.errors import InputError, listing, plural
-from linkfit.inference.checks.finding import LEVEL, Case, Finding, about, copies
+from linkfit.inference.checks.finding import LEVEL, Case, Finding, Skipped, about, copies
 from linkfit.inference.leverage import SATURATED, Leverage
 from linkfit.model.result import Result
 
+ROWS = "influential rows"
 SHIFT = 1.0  # standard errors by which a row must move some combination of the coefficients
 SUSPECT = 0.1  # the squared shift that is looked into, since an outlier inflates its own yardstick
 DOMINANT = 1.0  # the customary limit of Cook's distance
 MOST_ROWS = 10  # that a fix leaves out; more are a matter for the family
 
 
-def check_influence(case: Case) -> Iterator[Finding]:
+def check_influence(case: Case) -> Iterator[Finding | Skipped]:
     """Rows with a large Cook's distance and a large likelihood residual (Williams, 1987)."""
     glm, solution = case.glm, case.solution
     estimate, df, width = solution.estimate, solution.df_resid, len(solution.beta)
-    if glm is None or df < 2 or not width or solution.boundary:
+    if glm is None:
+        yield Skipped(ROWS, "the model has several linear predictors; see influence()")
+        return
+    if df < 2 or solution.boundary:
+        yield Skipped(ROWS, "there are too few rows" if df < 2 else "the fit is on a boundary")
+        return
+    if not width:
         return
     free = glm.dispersion is None
     # Where all rows vary too much, that is another finding.
     phi = solution.dispersion if free else max(solution.dispersion, solution.deviance / df)
     try:
         leverage = Leverage(solution)
-    except InputError:  # too many absorbed levels
+    except InputError:
+        yield Skipped(ROWS, "too many levels are absorbed to find leverages; see residuals()")
         return
 
     def suspects(rows: Rows) -> list[Array]:

@@ -8,19 +8,29 @@ from scipy import special
 
 from linkfit.data.table import Array
 from linkfit.design.rows import Rows
-from linkfit.inference.checks.finding import LEVEL, Case, Finding, copies, evidence, spread_in
+from linkfit.inference.checks.finding import (
+    LEVEL,
+    Case,
+    Finding,
+    Skipped,
+    copies,
+    evidence,
+    spread_in,
+)
 from linkfit.likelihood.glm import Glm
 
 # An excess of zeros matters from this share of all rows, and of the zeros that are expected.
 ZEROS_OF_ROWS, ZEROS_OF_EXPECTED = 0.01, 0.03
 
 
-def check_zeros(case: Case) -> Iterator[Finding]:
+def check_zeros(case: Case) -> Iterator[Finding | Skipped]:
     """Van den Broek's (1995) score test, for zeros that overdispersion does not account for."""
     glm, estimate, result = case.glm, case.solution.estimate, case.result
     if glm is None or not (glm.counts and glm.has_distribution and glm.multiplicative):
         return
     responses = case.responses
+    if responses.zero and not responses.counts:
+        yield Skipped("excess zeros", "their test needs whole counts")
     if not (responses.counts and responses.zero and responses.above_one):
         return
 
