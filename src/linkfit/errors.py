@@ -29,9 +29,9 @@ def warn(message: str) -> None:
     warnings.warn(message, LinkfitWarning, stacklevel=level)
 
 
-def plural(count: float, noun: str) -> str:
-    """'1 row', '25 rows'."""
-    return f"{count:.0f} {noun}{'' if count == 1 else 's'}"
+def plural(count: float, noun: str, thousands: str = "") -> str:
+    """'1 row', '8645 rows'. Tables set off `thousands` with ","; messages keep a count one word."""
+    return f"{count:{thousands}.0f} {noun}{'' if count == 1 else 's'}"
 
 
 def listing(items: Sequence[object], most: int = 8) -> str:

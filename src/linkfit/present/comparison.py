@@ -8,10 +8,10 @@ from typing import Any, ClassVar
 
 import pandas as pd
 
-from linkfit.errors import listing
+from linkfit.errors import listing, plural
 from linkfit.inference.comparison import Entry, classes, error_obstacle, likelihood_obstacle
 from linkfit.model.result import Result
-from linkfit.present.numbers import count, significant
+from linkfit.present.numbers import significant
 from linkfit.present.sheet import Sheet
 
 CLOSE = 2.0  # on the scale of -2 loglik, a lead that is no evidence
@@ -127,7 +127,8 @@ def _remarks(found: Sequence[Entry], held_out: bool) -> Iterator[str]:
         if entry.impossible:
             yield (
                 f"{entry.name} predicts a mean that {entry.response} cannot have in "
-                f"{count(entry.impossible, 'row')} ({entry.impossible / entry.accuracy.nobs:.1%})."
+                f"{plural(entry.impossible, 'row', ',')} "
+                f"({entry.impossible / entry.accuracy.nobs:.1%})."
             )
     if held_out:
         yield "Held-out rows need no penalty for size, so go by loglik, not by AIC or BIC."

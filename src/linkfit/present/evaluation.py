@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 import pandas as pd
 
+from linkfit.errors import plural
 from linkfit.inference.evaluation import Measures
-from linkfit.present.numbers import column, count, significant
+from linkfit.present.numbers import column, significant
 from linkfit.present.sheet import Sheet
 
 SHOWN_GROUPS = 60
@@ -24,11 +25,13 @@ class Evaluation(Measures):
             "Bands have about equal weight, and run from the lowest prediction to the highest."
         ]
         if self.impossible:
-            notes.append(f"The response cannot have the mean of {count(self.impossible, 'row')}.")
+            notes.append(
+                f"The response cannot have the mean of {plural(self.impossible, 'row', ',')}."
+            )
         sheets = [Sheet("Evaluation", facts, *_cells(table), notes=notes)]
         if self.by is not None:
             more = len(self.by) - SHOWN_GROUPS
-            notes = [f"{count(more, 'more group')} in .by."] if more > 0 else []
+            notes = [f"{plural(more, 'more group', ',')} in .by."] if more > 0 else []
             cells = _cells(self.by.head(SHOWN_GROUPS))
             sheets.append(Sheet("Actual against expected", [], *cells, notes=notes))
         return sheets

@@ -4,8 +4,8 @@ import html
 import textwrap
 from collections.abc import Sequence
 
+from linkfit.errors import plural
 from linkfit.inference.checks.finding import Finding, Skipped
-from linkfit.present.numbers import count
 from linkfit.present.sheet import HTML_CLASSES, WIDTH, printable
 
 NOTHING = (
@@ -46,4 +46,4 @@ class Findings(list[Finding]):
 
     def _heading(self) -> str:
         advice = " One fault can cause another, so mend one and check again." * (len(self) > 1)
-        return f"{count(len(self), 'finding')}.{advice}" if self else NOTHING
+        return f"{plural(len(self), 'finding')}.{advice}" if self else NOTHING

@@ -47,11 +47,6 @@ def p_value(p: float) -> str:
     return "" if math.isnan(p) else "<0.001" if p < 0.001 else f"{p:.3f}"
 
 
-def count(number: float, noun: str) -> str:
-    """'1 row', '8,645 rows'."""
-    return f"{number:,.0f} {noun}{'' if number == 1 else 's'}"
-
-
 def alike(estimate: float, *others: float, digits: int = 3, ratio: bool = False) -> list[str]:
     """An estimate and its limits or error, with as many decimals as it takes to tell them apart.
 

@@ -6,7 +6,8 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from linkfit.present.numbers import aligned, count, significant
+from linkfit.errors import plural
+from linkfit.present.numbers import aligned, significant
 from linkfit.present.sheet import Sheet
 from linkfit.present.summary import LONGEST_FORMULA, penalty_name
 
@@ -35,7 +36,7 @@ def path_summary(
         notes.append("The best alpha is the smallest one tried, so a smaller one may be better.")
     facts = [
         ("Formula", textwrap.shorten(formula, LONGEST_FORMULA, placeholder=" ...")),
-        ("Penalty", f"{penalty_name(l1_ratio)}, at {count(len(table), 'alpha')}"),
+        ("Penalty", f"{penalty_name(l1_ratio)}, at {plural(len(table), 'alpha')}"),
     ]
     cells = [list(row) for row in zip(*columns.values(), strict=True)]
     return Sheet(title, facts, list(columns), cells, (), notes)

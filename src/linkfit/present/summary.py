@@ -6,14 +6,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from linkfit.errors import listing
+from linkfit.errors import listing, plural
 from linkfit.formula.variables import POOL, Factor
 from linkfit.inference.cautions import cautions
 from linkfit.inference.checks.dispersion import serious_overdispersion
 from linkfit.inference.wald import coefficient_table
 from linkfit.model.result import PENALISED, Result
 from linkfit.model.roles import MULTIPLIERS, array_name
-from linkfit.present.numbers import aligned, column, count, p_value, significant
+from linkfit.present.numbers import aligned, column, p_value, significant
 from linkfit.present.sheet import Sheet
 
 LONGEST_FORMULA = 600  # characters shown
@@ -40,7 +40,7 @@ def _penalised_summary(result: Result) -> Sheet:
     alpha, l1_ratio = (result.known.get(key, math.nan) for key in ("alpha", "l1_ratio"))
     facts = [fact for fact in _facts(result) if fact[0] != "Errors"]
     facts.append(("Penalty", f"{penalty_name(l1_ratio)}, alpha {significant(alpha)}"))
-    statistics = [("Nonzero", f"{len(kept):,} of {count(len(result.coef), 'coefficient')}")]
+    statistics = [("Nonzero", f"{len(kept):,} of {plural(len(result.coef), 'coefficient', ',')}")]
     statistics += [pair for pair in _statistics(result) if pair[0] != "Likelihood"]
     note = (
         "The penalty shrinks the estimates and chooses among them, so standard errors and p-values "
@@ -67,14 +67,14 @@ def _facts(result: Result) -> Iterator[tuple[str, str]]:
     rows = [f"{result.nobs:,}"]
     rows += [f"dropped {dropped}"] * bool(dropped.incomplete)
     if dropped.weightless:
-        rows.append(f"left out {count(dropped.weightless, 'row')} of zero weight")
-    rows += [f"dropped {count(dropped.singletons, 'singleton')}"] * bool(dropped.singletons)
+        rows.append(f"left out {plural(dropped.weightless, 'row', ',')} of zero weight")
+    rows += [f"dropped {plural(dropped.singletons, 'singleton', ',')}"] * bool(dropped.singletons)
     rows += [f"dropped {dropped.perfect:,} in perfectly fitted groups"] * bool(dropped.perfect)
     yield "Rows", "; ".join(rows)
     if structure.absorbed:
         levels_fitted = (int(np.isfinite(own.values).sum()) for own in result.model.effects)
         pairs = zip(structure.absorbed, levels_fitted, strict=True)
-        yield "Absorbed", ", ".join(f"{e.label} ({count(n, 'level')})" for e, n in pairs)
+        yield "Absorbed", ", ".join(f"{e.label} ({plural(n, 'level', ',')})" for e, n in pairs)
     for role in (*MULTIPLIERS, "offset"):
         if name := getattr(structure.roles, role):
             yield role.capitalize(), "given as values" if name == array_name(role) else name
@@ -98,7 +98,9 @@ def errors_in_words(result: Result) -> str:
     covariance = result.covariance
     rule = f"; small-sample factor {covariance.rule}" if covariance.rule else ""
     if covariance.clusters:
-        ways = " and ".join(f"{name} ({count(n, 'cluster')})" for name, n in covariance.clusters)
+        ways = " and ".join(
+            f"{name} ({plural(n, 'cluster', ',')})" for name, n in covariance.clusters
+        )
         return f"clustered by {ways}{rule}"
     return f"robust ({covariance.kind}){rule}" if covariance.robust else "model-based"
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from linkfit.data.table import Array
 from linkfit.design.rows import Rows
-from linkfit.errors import ConvergenceError, InputError
+from linkfit.errors import ConvergenceError, InputError, plural
 from linkfit.formula.evaluate import numbers
 from linkfit.formula.terms import Layout
 from linkfit.formula.tree import Call, Expression, Value, columns_of
@@ -112,8 +112,8 @@ def _curves(case: Case, tester: Tester) -> Iterator[tuple[float, Finding]]:
             form = "a level for each value" if shape.function == "C" else "a curve"
             message = (
                 f"The effect of {variable.label} is not a straight line: {form} would lower the "
-                f"deviance by about {about(test.gain, 3)} on {test.df} more "
-                f"degree{'s' * (test.df > 1)} of freedom ({evidence(test.p)})."
+                f"deviance by about {about(test.gain, 3)} on "
+                f"{plural(test.df, 'more degree')} of freedom ({evidence(test.p)})."
             )
             yield test.gain, Finding("nonlinearity", message, case.replacing(variable, shape.call))
 
