@@ -281,3 +281,13 @@ def test_what_cannot_be_checked_is_said_but_is_no_finding(what, formula, keyword
         assert f"Not checked: {what}" in shown
     assert not any("Not checked" in finding.message for finding in findings)
     assert lf.glm("y ~ x", data).check().skipped == []
+
+
+def test_influence_counts_absorbed_levels_and_its_fix_runs_under_clustering():
+    rng = np.random.default_rng(8)
+    data = pd.DataFrame({"g": np.arange(600) // 6, "x": rng.normal(size=600)})
+    data["y"] = data.x + rng.normal(size=600) + 15 * (np.arange(600) % 43 == 0)
+    fit, dummies = (lf.glm(f, data, cluster="g") for f in ("y ~ x | g", "y ~ x + C(g)"))
+    ours, theirs = ([f for f in m.check() if f.kind == "influential_rows"] for m in (fit, dummies))
+    assert ours == theirs
+    assert eval(ours[0].fix).nobs == 590

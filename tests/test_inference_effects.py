@@ -237,3 +237,10 @@ def test_a_banded_column_takes_numbers_and_a_boolean_keeps_its_levels(over):
     fit = lf.glm("y ~ cut(x, [1, 2, 4]) + b", DATA.assign(b=DATA.b > 0), family="binomial")
     assert_allclose(fit.means("x", over, values=[1.5, 3]), fit.means("x", over))
     assert fit.means("b", over).index.dtype == bool
+
+
+def test_a_ratio_of_mean_logarithms_is_refused():
+    fit = lf.glm("log(y) ~ x", {"y": [1.0, 3, 2, 7], "x": [0, 0, 1, 1]})
+    with pytest.raises(lf.InputError, match="units"):
+        fit.effects("ratio")
+    assert fit.effects().estimate["x"] == pytest.approx(np.log(14 / 3) / 2)

@@ -6,7 +6,7 @@ from numbers import Integral
 from typing import Any
 
 from linkfit.api.calls import Request, matrix_call, refuse_unknown
-from linkfit.api.several import bind_multinomial
+from linkfit.api.several import MODELS, bind_multinomial
 from linkfit.data.opening import open_matrix, open_source
 from linkfit.data.source import Array2D
 from linkfit.errors import InputError, choose
@@ -111,6 +111,8 @@ def _bind(request: Request, family: Any, shapes: Mapping[str, Any]) -> tuple[Bou
             "to leave them free."
         )
     if isinstance(family, str):
+        if family in MODELS and family != "multinomial":
+            raise InputError(f"A path cannot be fitted to the {family} model. Use lf.glm.")
         choose("family", family, [*FAMILIES, "multinomial"])
     likelihood: Likelihood
     if family != "multinomial":

@@ -53,8 +53,8 @@ def not_in_memory(purpose: str) -> str:
     """Why streamed data is refused."""
     return (
         f"{purpose} needs all the rows in memory, and this data is streamed. "
-        "Use predict() on the source, or fit a table that is in memory. Files and local "
-        "queries are read into memory if LINKFIT_MEMORY (such as 8GB) leaves room for them."
+        "Use a table that is in memory: files and local queries are read into one if "
+        "LINKFIT_MEMORY (such as 8GB) leaves room. predict() works on any source."
     )
 
 

@@ -64,6 +64,14 @@ _ALIASES = {
     **{"asin": "arcsin", "acos": "arccos", "atan": "arctan", "asinh": "arcsinh"},
     **{"atanh": "arctanh", "pmin": "minimum", "pmax": "maximum", "ifelse": "where"},
 }
+# Functions that people know from R, and what takes their place.
+_INSTEAD = {
+    "cbind": "Write 'successes ~ ...' and pass the totals as trials=",
+    "relevel": "Choose the reference level with C(x, base=)",
+    "as.factor": "Write C(x)",
+    "i": "Write C(x, base=), or C(x):z for a slope in each level",
+    "s": "For a smooth curve, write ns(x, df=4)",
+}
 # These stand only at the top of a term, or become arithmetic when the formula is bound.
 TERM_FUNCTIONS = ("C", "factor", "poly", "bs", "ns", "offset", "center", "scale")
 
@@ -72,8 +80,8 @@ def canonical(call: Call) -> str:
     """The call's key in `FUNCTIONS`. An unknown function or a wrong use of one is refused."""
     name = call.function.removeprefix("np.").removeprefix("numpy.")
     name = _ALIASES.get(name, name)
-    if name == "cbind":
-        raise InputError("Write 'successes ~ ...' and pass the totals as trials=, not cbind().")
+    if name in _INSTEAD:
+        raise InputError(f"There is no function {name!r}. {_INSTEAD[name]}.")
     if name in TERM_FUNCTIONS:
         raise InputError(f"{text(call)} must be a term of its own, not inside another function.")
     if name not in FUNCTIONS:

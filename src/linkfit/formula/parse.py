@@ -138,6 +138,10 @@ class _Algebra:
         if reader.accept("("):
             with reader.nested():
                 inner = self.sum()
+            if reader.ahead.text == "|":
+                raise reader.error(
+                    "there are no random effects. For fixed ones, write 'y ~ x | g'."
+                )
             reader.expect(")")
             return inner
         if reader.accept("."):

@@ -29,11 +29,14 @@ def _separation(result: Result) -> Iterator[str]:
             "so some of them are infinite. The slopes are those of the remaining rows."
         )
     elif found:
+        rest = "The other coefficients are those of the remaining rows. " * (
+            found.rows < result.nobs
+        )
         yield (
             f"Separation: {plural(found.rows, 'row')} can be fitted perfectly"
             f"{result.known.get('separating levels', '')}, so there is no finite estimate of "
-            f"{listing(found.coefficients)}. The other coefficients are those of the remaining "
-            "rows. Pool rare levels with C(..., min_count=), drop the column, or use "
+            f"{listing(found.coefficients)}. {rest}"
+            "Pool rare levels with C(..., min_count=), drop the column, or use "
             + ("fewer absorbed effects." if result.structure.absorbed else 'method="firth".')
         )
 

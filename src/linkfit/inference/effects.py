@@ -48,6 +48,11 @@ def effects(
     choose("scale of effects called", scale, ("difference", "ratio"))
     critical(level, np.inf)
     ratio, delta = scale == "ratio", Delta(result)
+    if ratio and (response := result.structure.response).logarithm:
+        raise InputError(
+            f"A ratio of two means of {response.label} would change with the units. For ratios "
+            "of the response itself, use table(exponentiate=True), or model it with a log link."
+        )
     wanted = causes(result.structure.layout, _data(result, "effects"))
     if variables is not None:
         wanted = [find(name, wanted) for name in _listed(variables)]

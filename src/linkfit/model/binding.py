@@ -95,11 +95,10 @@ def refuse_too_wide(structure: Structure) -> None:
     if count > MAX_COEFFICIENTS:
         widest = max(terms, key=lambda term: term.width)
         advice = "Use fewer terms, or lf.path for a penalised fit."
-        if any(isinstance(variable, Factor) for variable in widest.variables):
-            absorbed = widest.label.replace(":", "^")
-            advice = (
-                f"Pool rare levels with C(..., min_count=), or absorb it: 'y ~ x | {absorbed}'."
-            )
+        if any(factors := [isinstance(variable, Factor) for variable in widest.variables]):
+            absorbed = f"absorb it: 'y ~ x | {widest.label.replace(':', '^')}'"
+            other = absorbed if all(factors) else "use a simpler interaction"
+            advice = f"Pool rare levels with C(..., min_count=), or {other}."
         raise InputError(
             f"The model has {count} coefficients, over the limit of {MAX_COEFFICIENTS}. Its "
             f"widest term is {widest.label}, with {widest.width}. {advice}"

@@ -38,7 +38,7 @@ class Evaluation(Measures):
 
     def _statistics(self) -> Iterator[tuple[str, str]]:
         mean = significant(self.mean_deviance)
-        yield "Deviance", f"{significant(self.deviance, 6)}; {mean} per unit of weight"
+        yield "Deviance", f"{significant(self.deviance, 6)}; mean {mean}"
         yield "Error", f"RMSE {significant(self.rmse)}; MAE {significant(self.mae)}"
         if self.confusion is None or self.gini is not None:
             actual, expected = significant(self.actual, 6), significant(self.expected, 6)

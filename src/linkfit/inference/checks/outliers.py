@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from scipy import special
 
-from linkfit.data.parts import InMemory
 from linkfit.data.table import Array
 from linkfit.design.rows import Rows
 from linkfit.errors import InputError, listing, plural
@@ -52,7 +51,7 @@ def check_influence(case: Case) -> Iterator[Finding | Skipped]:
         return [np.array([place, own.copies, shift[at], deviance + (pearson * h / (1 - h))[at]])]
 
     place, times, shift, square = np.hstack(case.data.sum(suspects))
-    cook = shift / width
+    cook = shift / (width + solution.absorbed)
     if free:  # measure each against the dispersion without it
         inflation = (df - 1) / np.maximum(df - square, 1e-6)
         shift, square = shift * inflation, square * inflation
@@ -63,7 +62,7 @@ def check_influence(case: Case) -> Iterator[Finding | Skipped]:
     if not len(found):
         return
     rows, count = place[found].astype(int).tolist(), round(times[found].sum())
-    named, one = isinstance(case.data.parts, InMemory) and count <= MOST_ROWS, count == 1
+    named, one = not case.data.parts.remote and count <= MOST_ROWS, count == 1
     which = "the copies of " * (count > len(rows)) + listing(rows, MOST_ROWS)
     where = f" ({which}, counting from 0)" * named
     yield Finding(
@@ -71,8 +70,16 @@ def check_influence(case: Case) -> Iterator[Finding | Skipped]:
         f"{plural(count, 'row')}{where} {'lies' if one else 'lie'} far from the model and "
         f"{'moves' if one else 'move'} it: Cook's distance reaches {about(cook[found[0]], 2)}. "
         "Look for a mistake in the data, and see whether the conclusions hold either way.",
-        f"fit.without({sorted(rows)})" if named else case.update(cov="HC3"),
+        _remedy(case, rows, named),
     )
+
+
+def _remedy(case: Case, rows: list[int], named: bool) -> str:
+    """Robust errors for many rows; if the fit has them already, a fit without the worst."""
+    result = case.result
+    if named or (result.covariance.robust and not case.data.parts.remote):
+        return f"fit.without({sorted(rows[:MOST_ROWS])})"
+    return case.update(cov="HC1" if result.structure.roles.cluster else "HC3")
 
 
 def frequencies_without(result: Result, rows: Sequence[int]) -> Array:
