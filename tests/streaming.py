@@ -39,6 +39,7 @@ MODELS = {
     "tweedie": ("loss ~ x + region", {"family": "tweedie", "power": 1.5, "weights": "years"}),
     "aliased": ("n ~ x + twice + size", {"family": "poisson", "cluster": ["firm", "age"]}),
     "separated": ("rare ~ gappy + region", {"family": "poisson"}),
+    "origin": ("cost ~ 0 + region + x", {"family": "gamma"}),
     "firth": ("any ~ x + size", {"family": "binomial", "method": "firth"}),
 }
 

@@ -169,6 +169,17 @@ def test_predict_reads_columns_from_the_names_of_folders(linkfit):
     np.testing.assert_allclose(out.prediction, FIT.predict(out, exposure="k"))
 
 
+def test_predict_lines_up_the_columns_of_several_files(linkfit):
+    DATA[:90].to_parquet("a.parquet", index=False)
+    DATA.iloc[90:, ::-1].to_parquet("b.parquet", index=False)
+    linkfit("predict", "model.json", "?.parquet", "--output", "out.parquet")
+    pd.testing.assert_frame_equal(
+        pd.read_parquet("out.parquet"), DATA.assign(prediction=FIT.fitted)
+    )
+    DATA.assign(k=0.5).to_parquet("c.parquet", index=False)
+    assert "'k'" in linkfit("predict", "model.json", "?.parquet", "--output", "x2.parquet", fails=1)
+
+
 def test_predict_options(linkfit):
     options = "--exposure", 1, "--interval", "prediction", "--level", 0.8, "--name", "rate"
     table = pd.read_csv(io.StringIO(linkfit("predict", "model.json", "data.csv", *options)))

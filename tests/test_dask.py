@@ -1,5 +1,6 @@
 """A Dask cluster gives the in-memory answers, and its rows stay on the workers."""
 
+import os
 import pickle
 
 import dask.dataframe as dd
@@ -94,7 +95,7 @@ def test_the_passes_before_the_first_step_do_not_grow_with_the_factors(frame, mo
 
 
 def test_bad_input_is_refused_as_in_memory(frame):
-    for formula in ("x ~ age", "n ~ log(region)"):
+    for formula in ("x ~ age", "n ~ log(region)", "n ~ C(x)"):
         assert refusal(formula, frame, "poisson") == refusal(formula, DATA, "poisson")
     dated = frame.assign(wait=frame.age.astype("timedelta64[s]"))
     assert "'wait'" in refusal("n ~ wait", dated)
@@ -126,3 +127,15 @@ def test_a_killed_worker_changes_nothing(frame, client, monkeypatch):
     assert len(passes) > 6
     assert shaken.coef.equals(calm.coef)
     assert shaken.se.equals(calm.se)
+
+
+def test_files_that_change_or_are_cut_short_are_refused(tmp_path, client):
+    dd.from_pandas(DATA, npartitions=4).to_parquet(tmp_path)
+    fit = lf.glm("n ~ x", dd.read_parquet(tmp_path), "poisson")
+    dd.from_pandas(DATA.assign(n=DATA.n + 1), npartitions=4).to_parquet(tmp_path)
+    assert fit.evaluate().actual == DATA.n.sum()
+    client.restart_workers(list(client.nthreads()))
+    with pytest.raises(lf.InputError, match="files have changed"):
+        fit.evaluate()
+    os.truncate(tmp_path / "part.2.parquet", 1000)
+    assert "partition 2" in refusal("n ~ x", dd.read_parquet(tmp_path))

@@ -133,6 +133,43 @@ def test_folders_named_for_values_give_columns(tmp_path):
     assert_same_model("gaps", tmp_path / "hive", DATA)
 
 
+@pytest.mark.parametrize("key", ["dose", "late", "code"])
+def test_folders_values_are_typed_as_cells_are(tmp_path, key):
+    data = DATA.assign(dose=DATA.k / 2, late=DATA.k > 1, code=DATA.k.map("00{}".format))
+    data.to_parquet(folder := tmp_path / "run=1" / "hive", partition_cols=[key])
+    (folder / "_SUCCESS").touch()
+    whole = lf.glm(f"n ~ {key}", data)
+    assert_same_fit(lf.glm(f"n ~ {key}", lf.File(folder / "**", text={key} & {"code"})), whole)
+    np.testing.assert_allclose(np.sort(whole.predict(folder)), np.sort(whole.predict(data)))
+    assert "run" not in open_source(folder).names
+
+
+def test_a_lone_folder_gives_its_column(tmp_path, monkeypatch):
+    monkeypatch.delenv("LINKFIT_MEMORY")
+    (some := DATA[DATA.k == 2]).to_parquet(tmp_path, partition_cols=["k"])
+    fit = lf.glm("n ~ k + x", DATA)
+    np.testing.assert_allclose(fit.predict(tmp_path), fit.predict(some))
+
+
+@pytest.mark.parametrize("memory", ["200kB", "1GB"])
+def test_only_a_polars_enum_declares_its_order(tmp_path, monkeypatch, memory):
+    monkeypatch.setenv("LINKFIT_MEMORY", memory)
+    kinds = {"region": pl.Categorical, "size": pl.Enum(["S", "M", "L"])}
+    pl.from_pandas(DATA.astype({"size": str})).cast(kinds).write_parquet(tmp_path / "a.parquet")
+    assert_same_model("poisson", tmp_path / "a.parquet", DATA)
+
+
+def test_predictions_replace_only_predictions(files, tmp_path):
+    fit, taken, output = lf.glm("n ~ x", DATA), tmp_path / "part1.parquet", tmp_path / "out.csv"
+    for source in (files, taken, pl.scan_parquet(taken)):
+        with pytest.raises(lf.InputError, match=r"part1\.parquet.*destroy"):
+            fit.predict(source, output=taken)
+    assert pd.read_parquet(taken).shape == DATA[:700].shape
+    for source in (taken, files):
+        fit.predict(source, output=output)
+    np.testing.assert_allclose(pd.read_csv(output).prediction, fit.predict(DATA))
+
+
 def test_types_that_differ_are_reconciled(tmp_path):
     a = DATA[:1000].assign(size=DATA["size"].astype(str), gappy=None)
     b = DATA[1000:].astype({"k": float, "x": "float32"})

@@ -68,6 +68,8 @@ _KEYWORD = re.compile(
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
+        if message.startswith("unrecognized arguments: ") and " -" not in message:
+            message += ". Put quotes round a formula, and round a pattern such as 'data/*.csv'"
         self.exit(2, f"linkfit: error: {message}. See '{self.prog} --help'.\n")
 
 

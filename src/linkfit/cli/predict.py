@@ -10,7 +10,7 @@ import pyarrow as pa
 import linkfit
 from linkfit.cli.shared import check_outputs, data_file
 from linkfit.data.files import TEXT, File
-from linkfit.data.filesets import files_at, folder_values
+from linkfit.data.filesets import files_at, folder_columns, without_columns
 from linkfit.data.opening import open_source
 from linkfit.data.progress import Progress
 from linkfit.data.table import Array
@@ -18,7 +18,7 @@ from linkfit.data.writing import format_of, write_tables
 from linkfit.errors import InputError, listing
 from linkfit.fit import Fit
 from linkfit.model.model import NO_ROWS
-from linkfit.model.spelling import as_fitted
+from linkfit.model.spelling import as_fitted, text_columns
 
 BATCH_CELLS = 1 << 21  # some tens of megabytes of text
 
@@ -44,14 +44,15 @@ def _batches(
     if arguments.interval == "prediction":  # the spread of a response depends on these too
         wanted |= {arguments.trials or roles.trials, arguments.weights or roles.weights}
     open_source(files).checked(structure.inputs)
-    keys = {k: pa.array(values, from_pandas=True) for k, values in folder_values(files).items()}
+    keys = folder_columns(files, text_columns(structure))
     rows = max(BATCH_CELLS // max(len(names), 1), 1)
-    for number, file in enumerate(files):
-        if file.names != names:
+    for number, file in enumerate(without_columns(own, keys) for own in files):
+        if sorted(file.names) != sorted(names):
             raise InputError(f"{file.path} and {files[0].path} have different columns.")
         typed = file.batches([name for name in names if name in wanted], rows)
         own = {key: values[number] for key, values in keys.items()}
-        for batch, original in zip(typed, file.verbatim(rows, numbers), strict=True):
+        for batch, whole in zip(typed, file.verbatim(rows, numbers), strict=True):
+            original = whole if file.names == names else whole.select(names)
             yield _with_constants(_undeclared(batch), own), _with_constants(original, own)
 
 

@@ -1,5 +1,6 @@
 """Brings the pieces of a source to one type per column, as if they had been read as one table."""
 
+import zlib
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias, TypeVar
@@ -185,6 +186,18 @@ def require_same_rows(first: Table, again: Table) -> None:
     same = (_same(column, again[name]) for name, column in first.columns.items())
     if first.rows != again.rows or not all(same):
         raise other_rows()
+
+
+def fingerprint(table: Table) -> tuple[int, ...]:
+    """Sums that change with a table's values, but not with the order of its rows or the machine."""
+
+    def of(column: Column) -> int:
+        if isinstance(column, Numbers):
+            return int(np.asarray(column.values, float).view(np.uint64).sum())
+        counts = np.bincount(column.codes.astype(np.intp) + 1, minlength=len(column.levels) + 1)
+        return int(counts[1:] @ [zlib.crc32(ascii(level).encode()) for level in column.levels])
+
+    return table.rows, *map(of, table.columns.values())
 
 
 def other_rows() -> InputError:

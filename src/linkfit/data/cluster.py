@@ -8,7 +8,14 @@ import dask
 from dask.task_spec import Alias
 from distributed import Client, Future
 
-from linkfit.data.agreement import Agreeing, Piece, compact, other_rows, require_same_rows
+from linkfit.data.agreement import (
+    Agreeing,
+    Piece,
+    compact,
+    fingerprint,
+    other_rows,
+    require_same_rows,
+)
 from linkfit.data.parts import Parts, unpicklable
 from linkfit.data.queries import DaskQuery, frame_table
 from linkfit.data.source import Source
@@ -95,7 +102,9 @@ def _bundled(
     """The partitions as pieces."""
     tables = [converted(partition).parts[0] for partition in partitions]
     earlier = before.parts if before else [None] * len(tables)
-    return Bundle([attempted(_piece, own) for own in zip(numbers, tables, earlier, strict=True)])
+    pieces = [attempted(_piece, own) for own in zip(numbers, tables, earlier, strict=True)]
+    valid = [(n, t) for n, t in zip(numbers, tables, strict=True) if isinstance(t, Table)]
+    return Bundle(pieces, {(n, tuple(t.columns)): fingerprint(t) for n, t in valid})
 
 
 def _piece(values: Sequence[Any]) -> Piece:

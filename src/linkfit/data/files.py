@@ -58,6 +58,7 @@ class File:
     missing: Sequence[str] | None = None
     text: Sequence[str] | None = None
     keep: Sequence[str] | None = None
+    _depth: int = field(default=0, repr=False)  # its folders that a search found, not the user
     _opened: dict[Any, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
@@ -208,7 +209,7 @@ class File:
             columns = list(pool.map(convert, table.column_names, table.columns))
         fields = []
         for at, (before, column) in enumerate(zip(table.schema, columns, strict=True)):
-            declared = isinstance(source, Parquet) and source.declares(before.name, before.type)
+            declared = isinstance(source, Parquet) and before.name in source.declared
             is_text = column.type == cells.LABELS and not declared
             if is_text and not isinstance(source, Parquet):
                 columns[at] = self._without_missing(before.name, column)

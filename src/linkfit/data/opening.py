@@ -10,7 +10,7 @@ import pandas as pd
 
 from linkfit.data.columns import library
 from linkfit.data.files import File
-from linkfit.data.filesets import FileSet, files_at
+from linkfit.data.filesets import FileSet, files_at, folder_columns
 from linkfit.data.queries import DaskQuery, DuckQuery, PolarsQuery
 from linkfit.data.shelf import budget
 from linkfit.data.source import Array2D, Frame, SmallFile, Source
@@ -43,7 +43,8 @@ def _are_paths(data: Any) -> bool:
 def _open_files(paths: Sequence[Any], prepare: Callable[[File], File]) -> Source:
     files = [f for path in paths for f in files_at(path if isinstance(path, File) else File(path))]
     files = list(map(prepare, files))
-    return SmallFile(files[0]) if len(files) == 1 and files[0].size <= budget() else FileSet(files)
+    lone = len(files) == 1 and not folder_columns(files)
+    return SmallFile(files[0]) if lone and files[0].size <= budget() else FileSet(files)
 
 
 def _open_dask(frame: Any) -> Source:

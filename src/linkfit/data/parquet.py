@@ -23,6 +23,7 @@ class Parquet:
     stored: list[str]
     size: int
     coded: Sequence[str]  # columns of text to read as codes, which is how files mostly hold them
+    declared: Sequence[str]  # categoricals with an order of their own
 
     @classmethod
     def found(cls, path: Path) -> Self:
@@ -31,7 +32,9 @@ class Parquet:
             schema = file.schema_arrow
             header = ["" if name.startswith("__index_level_") else name for name in schema.names]
             text = [field.name for field in schema if field.type in _STRINGS]
-            return cls(path, header, schema.names, 8 * file.metadata.num_rows * len(header), text)
+            declared = [field.name for field in schema if _is_declared(field)]
+            size = 8 * file.metadata.num_rows * len(header)
+            return cls(path, header, schema.names, size, text, declared)
 
     def read(self, fields: Sequence[int]) -> pa.Table:
         """These fields of every row."""
@@ -57,18 +60,20 @@ class Parquet:
         ]
         return _opened(self.path, metadata=footer, read_dictionary=coded)
 
-    def declares(self, name: str, kind: pa.DataType) -> bool:
-        """Whether a column that was read as `kind` is a categorical, with an order of its own."""
-        return pa.types.is_dictionary(kind) and name not in self.coded
-
     def typed(self, name: str, column: pa.ChunkedArray, as_text: bool) -> pa.ChunkedArray:
         """The column with its text as codes. A categorical keeps its declared levels."""
-        if self.declares(name, column.type):
+        if name in self.declared:
             return column
         if pa.types.is_dictionary(column.type):
             return column.cast(LABELS)
         as_text = as_text or column.type in _STRINGS
         return column.cast(pa.string()).dictionary_encode() if as_text else column
+
+
+def _is_declared(field: pa.Field) -> bool:
+    """A Polars Categorical, unlike its Enum, lists its levels as they happen to come."""
+    chance = any(key.startswith(b"_PL_CATEGORICAL") for key in field.metadata or ())
+    return pa.types.is_dictionary(field.type) and not chance
 
 
 def _opened(path: Path, **options: Any) -> Any:

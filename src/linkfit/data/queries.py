@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from linkfit.data.agreement import Piece
@@ -16,6 +17,18 @@ from linkfit.errors import InputError
 def frame_table(frame: Any, keys: Sequence[Any]) -> Table:
     """These columns of a pandas, Polars or Arrow frame."""
     return Table(len(frame), {str(key): as_column(str(key), frame[key]) for key in keys})
+
+
+@contextmanager
+def faults_named(task: str) -> Iterator[None]:
+    """Raise what a library finds wrong with its files as bad input."""
+    try:
+        yield
+    except Exception as error:
+        ours = library(error).lstrip("_") in ("polars", "duckdb", "pyarrow")
+        if ours or isinstance(error, OSError):
+            raise InputError(f"{task}: {error}") from error
+        raise
 
 
 class Query(Stream):
@@ -38,15 +51,9 @@ class Query(Stream):
         if self.frame is None:
             raise InputError("The query was not pickled with this fit. Fit the model again.")
         keys = [self.keys[name] for name in names]
-        try:
+        with faults_named("Cannot run the query"):
             for number, frame in enumerate(self._run(keys, rows)):
                 yield f"partition {number}", frame_table(frame, keys)
-        except Exception as error:
-            if library(error).lstrip("_") in ("polars", "duckdb", "pyarrow") or isinstance(
-                error, OSError
-            ):
-                raise InputError(f"Cannot run the query: {error}") from error
-            raise
 
     def afresh(self) -> Source:
         return self if self.frame is None else type(self)(self.frame)

@@ -3,12 +3,13 @@
 import pickle
 import uuid
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from operator import itemgetter
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import cloudpickle
 import numpy as np
@@ -16,7 +17,8 @@ from distributed import Client, Future, wait
 
 from linkfit.data.agreement import other_rows
 from linkfit.data.parts import Parts, unpicklable
-from linkfit.data.progress import Passes
+from linkfit.data.progress import Passes, tracked
+from linkfit.data.queries import faults_named
 from linkfit.data.threads import one_thread
 from linkfit.errors import InputError
 
@@ -31,12 +33,15 @@ FETCHED = 64  # bundles whose results the client takes in at once
 # Room for a block's temporaries, made of pieces small enough to come from the heap.
 SCRATCH_BYTES, SCRATCH_PIECE = 28 << 20, 120 << 10
 
+# The fingerprint of the rows that something was made from, by partition and columns.
+Stamps: TypeAlias = Mapping[tuple[int, tuple[str, ...]], Hashable]
+
 
 class Bundle:
     """Parts that lie together on one worker. Dask weighs it to decide what to spill and to move."""
 
-    def __init__(self, parts: Sequence[Any]) -> None:
-        self.parts = parts
+    def __init__(self, parts: Sequence[Any], stamps: Stamps | None = None) -> None:
+        self.parts, self.stamps = parts, stamps or {}
 
     def __sizeof__(self) -> int:
         arrays: list[pickle.PickleBuffer] = []
@@ -65,15 +70,27 @@ def attempted(work: Callable[[Sequence[Any]], R], values: Sequence[Any]) -> R | 
         return error
 
 
-def _apply(work: bytes, bundles: Sequence[Bundle]) -> list[Any]:
+def _apply(work: bytes, bundles: Sequence[Bundle]) -> Bundle:
     """A task: the pickled `work` of each part. Dask has a thread for each core already."""
     function = pickle.loads(work)
     with one_thread(), _scratch_room(), np.errstate(all="ignore"):
-        return [attempted(function, own) for own in zip(*(b.parts for b in bundles), strict=True)]
+        parts = [attempted(function, own) for own in zip(*(b.parts for b in bundles), strict=True)]
+    return Bundle(parts, {key: stamp for b in bundles for key, stamp in b.stamps.items()})
 
 
-def _kept(work: bytes, bundles: Sequence[Bundle]) -> Bundle:
-    return Bundle(_apply(work, bundles))
+def _await(future: Future, origin: str) -> None:
+    """Wait for a future. A fault of the data that keeps it from finishing is an `InputError`."""
+    with faults_named(f"Dask cannot compute {origin}"):
+        try:
+            if not future.done():
+                wait(future)
+            if future.status in ("error", "cancelled"):
+                future.result()
+        except CancelledError as error:
+            raise InputError(
+                "Dask has lost rows that it cannot compute again, as when they were scattered. "
+                "Fit the model again."
+            ) from error
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,11 +101,13 @@ class Placement:
     groups: Sequence[Sequence[int]]
     passes: Passes = field(default_factory=Passes)
     _latest: list[Future] = field(default_factory=list)
+    _stamps: dict[Any, Hashable] = field(default_factory=dict)  # as they were first seen
 
     @staticmethod
     def of(client: Client, pieces: Sequence[Future]) -> "Placement":
         """Each worker's partitions, in a bundle per thread, or more where those are too large."""
-        wait(pieces)
+        for number, piece in enumerate(tracked(pieces, "Reading", "partition")):
+            _await(piece, f"partition {number}")
         holders, threads = client.who_has(pieces), client.nthreads()
         sizes = client.nbytes(list(holders), summary=False)
         owned, groups = defaultdict(list), []
@@ -119,15 +138,26 @@ class Placement:
         """Each partition's result in order, fetched no sooner than needed."""
         ready: dict[int, Any] = {}
         first = 0
-        for number in self.passes.over(range(self.count)):
+        for future in self.passes.over(futures):
+            _await(future, "the rows")
+        for number in range(self.count):
             while number not in ready:
                 batch = slice(first, first := first + FETCHED)
                 fetched = self.client.gather(futures[batch])
-                for group, results in zip(self.groups[batch], fetched, strict=True):
-                    ready.update(zip(group, results, strict=True))
+                for group, bundle in zip(self.groups[batch], fetched, strict=True):
+                    self._require_unchanged(bundle.stamps)
+                    ready.update(zip(group, bundle.parts, strict=True))
             if isinstance(result := ready.pop(number), InputError):
                 raise result
             yield result
+
+    def _require_unchanged(self, stamps: Stamps) -> None:
+        for key, stamp in stamps.items():
+            if self._stamps.setdefault(key, stamp) != stamp:
+                raise InputError(
+                    f"Partition {key[0]} was lost with its worker, and had other rows when Dask "
+                    "computed it again: its files have changed, or it is random. Fit again."
+                )
 
 
 @dataclass(frozen=True, eq=False)
@@ -142,13 +172,13 @@ class Distributed(Parts[T]):
     def of(placement: Placement, bundles: Sequence[Future | Bundle]) -> "Distributed[Any]":
         return Distributed(placement, [(bundle,) for bundle in bundles], itemgetter(0))
 
-    def _submit(self, task: Callable[..., Any], work: Callable[..., Any]) -> list[Future]:
+    def _submit(self, work: Callable[..., Any]) -> list[Future]:
         inputs = [list(own) for own in self.bundles]
-        return self.placement.submit(partial(task, cloudpickle.dumps(work)), inputs)
+        return self.placement.submit(partial(_apply, cloudpickle.dumps(work)), inputs)
 
     def gather(self, work: Callable[[T], R]) -> Iterable[R]:
         make = self.make
-        return self.placement.results(self._submit(_apply, lambda values: work(make(values))))
+        return self.placement.results(self._submit(lambda values: work(make(values))))
 
     def map(self, change: Callable[[T], U]) -> Parts[U]:
         make = self.make
@@ -167,7 +197,7 @@ class Distributed(Parts[T]):
         return self.zip(Distributed.of(self.placement, bundles))
 
     def keep(self) -> Parts[T]:
-        return Distributed.of(self.placement, self._submit(_kept, self.make))
+        return Distributed.of(self.placement, self._submit(self.make))
 
     def __reduce__(self) -> Any:
         raise unpicklable()

@@ -75,10 +75,18 @@ def _parquet(first: pa.Table, rest: Iterator[pa.Table], stream: BinaryIO) -> Non
 
     with pyarrow.parquet.ParquetWriter(stream, first.schema) as writer:
         for table in chain([first], rest):
-            try:
-                writer.write_table(table.cast(first.schema))
-            except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
-                raise InputError(f"A column changes its type ({error}). Write .csv.") from error
+            columns = list(map(_as_field, first.schema, table.columns))
+            writer.write_table(pa.table(columns, schema=first.schema))
+
+
+def _as_field(field: pa.Field, column: pa.ChunkedArray) -> pa.ChunkedArray:
+    try:
+        return column.cast(field.type)
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
+        raise InputError(
+            f"Column {field.name!r} is {field.type} in the first rows and {column.type} later, "
+            "but Parquet needs one type. Write .csv, or give the column one type in every file."
+        ) from error
 
 
 def _delimited(

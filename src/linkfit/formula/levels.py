@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -128,17 +129,13 @@ class LevelFinder:
     def _refuse_too_many(self, label: str, levels: int) -> None:
         identifier = levels >= IDENTIFIER_LEVELS and levels > IDENTIFIER_SHARE * self.rows
         if identifier:
-            identifier = levels > IDENTIFIER_SHARE * self.tables.sum(self._counted)
+            identifier = levels > IDENTIFIER_SHARE * self.tables.sum(partial(_counted, self.count))
         if identifier or levels > MAX_LEVELS:
             reason = "looks like an identifier" if identifier else f"is over {MAX_LEVELS}"
             raise InputError(
                 f"{label} has {levels} levels in {self.rows} rows, which {reason}. Leave it out, "
                 f"pool rare levels with C(..., min_count=), or absorb it: 'y ~ x | {label}'."
             )
-
-    def _counted(self, table: Table) -> float:
-        count = self.count(table)
-        return table.rows if count is None else count.sum()
 
     def _base(self, factor: Factor, base: Any) -> int:
         if base is None:
@@ -149,6 +146,11 @@ class LevelFinder:
         if place < 0:
             raise unknown(f"level of {factor.label} called", base, factor.levels)
         return place
+
+
+def _counted(measure: Measure, table: Table) -> float:
+    count = measure(table)
+    return table.rows if count is None else count.sum()
 
 
 def _as_listed(label: str, levels: list[Hashable], listed: Any) -> list[Hashable]:

@@ -1,5 +1,6 @@
 """Prediction for data of any size: an array, a lazy frame, or a file written piece by piece."""
 
+import contextlib
 import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from linkfit.data.files import File
 from linkfit.data.filesets import FileSet
 from linkfit.data.progress import Progress
 from linkfit.data.queries import DaskQuery, PolarsQuery, Query
@@ -17,10 +19,9 @@ from linkfit.data.source import Source
 from linkfit.data.streamed import Stream
 from linkfit.data.table import Array, Numbers, Table
 from linkfit.errors import InputError
-from linkfit.formula.variables import POOL
 from linkfit.model.model import NO_ROWS, Model
 from linkfit.model.roles import Roles
-from linkfit.model.structure import Structure
+from linkfit.model.spelling import text_columns
 
 COLUMN = "prediction"
 
@@ -40,7 +41,7 @@ class Prediction:
         if output is None and not isinstance(base, Stream):
             return self._eager(base)
         if isinstance(base, FileSet):  # or a batch of codes such as 007 would be read as numbers
-            base.text |= _text_columns(self.model.structure)
+            base.text |= text_columns(self.model.structure)
         source, roles = self.model.open(base, **self.keywords)
         if output is not None:
             return self._write(source, roles, output)
@@ -93,7 +94,7 @@ class Prediction:
     def _write(self, source: Source, roles: Roles, output: str | os.PathLike[str]) -> None:
         from linkfit.data.writing import write_tables
 
-        names = self._names(roles)
+        _require_replaceable(output, names := self._names(roles))
 
         def tables() -> Iterator[pa.Table]:
             yield pa.table(_by_name(names, np.empty(0)))
@@ -134,12 +135,17 @@ class Prediction:
         return frame.map_partitions(lambda part: labelled(self._eager(part), part.index), meta=meta)
 
 
-def _text_columns(structure: Structure) -> set[str]:
-    return {
-        column
-        for column, factor in structure.column_factors
-        if any(isinstance(level, str) for level in factor.levels if level != POOL)
-    }
+def _require_replaceable(output: str | os.PathLike[str], names: list[str]) -> None:
+    """Only predictions are written over. Any other file may be what a lazy frame reads."""
+    path = os.path.expanduser(output)
+    if os.path.isfile(path) and os.path.getsize(path):
+        with contextlib.suppress(InputError):
+            if File(path).names == names:
+                return
+        raise InputError(
+            f"{os.fspath(output)} holds something other than these predictions, which writing "
+            "them would destroy. Choose another name, or remove the file."
+        )
 
 
 def _by_name(names: list[str], values: Array) -> dict[str, Array]:

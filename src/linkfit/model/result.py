@@ -196,11 +196,11 @@ class Result:
 
 def _null_deviance(solution: Solution) -> float:
     """The deviance with only the constants, the offset and the weights."""
-    posed = solution.posed
-    null = posed.null()
+    null = solution.posed.null()
+    likelihood = null.likelihood
     if not len(null.parameters):
         return float(
-            null.sum(np.empty(0), lambda r, eta: r.weighted(posed.likelihood.deviance(r.y, eta)))
+            null.sum(np.empty(0), lambda r, eta: r.weighted(likelihood.deviance(r.y, eta)))
         )
     try:
         return solve(null).deviance

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from linkfit.data.cells import MISSING, looks_numeric
 from linkfit.data.files import File
 from linkfit.formula.tree import Call, Expression, Name, Value
-from linkfit.formula.variables import Factor
+from linkfit.formula.variables import POOL, Factor
 from linkfit.model.structure import Structure
 
 
@@ -19,6 +19,11 @@ def as_fitted(structure: Structure, file: File) -> File:
         elif column not in text and _would_be_typed(level) and column in file.names:
             text.add(column)
     return dataclasses.replace(file, text=sorted(text), keep=sorted(keep)) if text or keep else file
+
+
+def text_columns(structure: Structure) -> set[str]:
+    """The columns in which the model looks for text."""
+    return {column for column, word in _words(structure) if word != POOL}
 
 
 def _words(structure: Structure) -> Iterator[tuple[str, str]]:
