@@ -6,6 +6,7 @@ python benchmarks/race_scale.py dask --rows 5e6         # needs dask-glm
 """
 
 import argparse
+import gc
 import multiprocessing
 import os
 import resource
@@ -60,7 +61,10 @@ def best(work, repeats=3):
     """The shortest time of several, and the last result."""
     times = []
     for _ in range(repeats):
-        result, start = None, time.perf_counter()
+        result = None
+        gc.collect()
+        time.sleep(0.1)  # for a cluster to forget the last run's rows, which it would else reuse
+        start = time.perf_counter()
         result = work()
         times.append(time.perf_counter() - start)
     return min(times), result

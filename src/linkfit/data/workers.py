@@ -5,7 +5,7 @@ import uuid
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from operator import itemgetter
@@ -30,6 +30,7 @@ R = TypeVar("R")
 # and a worker short of memory can still spill and reload it.
 BUNDLE_BYTES = 1 << 28
 FETCHED = 64  # bundles whose results the client takes in at once
+GLANCE = 0.5  # seconds between looks at the progress of tasks
 # Room for a block's temporaries, made of pieces small enough to come from the heap.
 SCRATCH_BYTES, SCRATCH_PIECE = 28 << 20, 120 << 10
 
@@ -78,19 +79,27 @@ def _apply(work: bytes, bundles: Sequence[Bundle]) -> Bundle:
     return Bundle(parts, {key: stamp for b in bundles for key, stamp in b.stamps.items()})
 
 
-def _await(future: Future, origin: str) -> None:
-    """Wait for a future. A fault of the data that keeps it from finishing is an `InputError`."""
-    with faults_named(f"Dask cannot compute {origin}"):
-        try:
-            if not future.done():
-                wait(future)
-            if future.status in ("error", "cancelled"):
-                future.result()
-        except CancelledError as error:
-            raise InputError(
-                "Dask has lost rows that it cannot compute again, as when they were scattered. "
-                "Fit the model again."
-            ) from error
+def _await(futures: Sequence[Future], track: Callable[..., Iterator[Any]]) -> None:
+    """Wait, and `track` the futures as they finish."""
+    pending = futures
+    for left in track(range(len(futures))[::-1]):
+        while len(pending) > left:
+            with suppress(TimeoutError, CancelledError):
+                wait(pending[:FETCHED], GLANCE)
+            pending = [future for future in pending if not future.done()]
+
+
+@contextmanager
+def _fetching(what: str) -> Iterator[None]:
+    """A fault of the data that keeps a task from finishing is bad input."""
+    try:
+        with faults_named(f"Dask cannot compute {what}"):
+            yield
+    except CancelledError as error:
+        raise InputError(
+            "Dask has lost rows that it cannot compute again, as when they were scattered. "
+            "Fit the model again."
+        ) from error
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,8 +115,11 @@ class Placement:
     @staticmethod
     def of(client: Client, pieces: Sequence[Future]) -> "Placement":
         """Each worker's partitions, in a bundle per thread, or more where those are too large."""
-        for number, piece in enumerate(tracked(pieces, "Reading", "partition")):
-            _await(piece, f"partition {number}")
+        _await(pieces, partial(tracked, label="Reading", unit="partition"))
+        for number, piece in enumerate(pieces):
+            if piece.status in ("error", "cancelled"):
+                with _fetching(f"partition {number}"):
+                    piece.result()
         holders, threads = client.who_has(pieces), client.nthreads()
         sizes = client.nbytes(list(holders), summary=False)
         owned, groups = defaultdict(list), []
@@ -138,12 +150,12 @@ class Placement:
         """Each partition's result in order, fetched no sooner than needed."""
         ready: dict[int, Any] = {}
         first = 0
-        for future in self.passes.over(futures):
-            _await(future, "the rows")
+        _await(futures, self.passes.over)
         for number in range(self.count):
             while number not in ready:
                 batch = slice(first, first := first + FETCHED)
-                fetched = self.client.gather(futures[batch])
+                with _fetching("the rows again"):
+                    fetched = self.client.gather(futures[batch])
                 for group, bundle in zip(self.groups[batch], fetched, strict=True):
                     self._require_unchanged(bundle.stamps)
                     ready.update(zip(group, bundle.parts, strict=True))
