@@ -51,9 +51,11 @@ def typed(cells: pa.ChunkedArray, decimal: str | None, missing: Sequence[str] | 
     if cells.type not in (pa.string(), LABELS):
         return cells  # the parser has made numbers of them
     probe = cells[:PROBE_ROWS].cast(pa.string())
-    if _numbers(probe, decimal, missing, [pa.float64()]) is not None:
+    kinds = [pa.int64(), pa.float64()]
+    if (first := _numbers(probe, decimal, missing, kinds)) is not None:
         cells = cells.cast(pa.string())
-        numbers = _numbers(cells, decimal, missing, [pa.int64(), pa.float64()])
+        # A cast that fails takes longer than one that works, so none is tried in vain.
+        numbers = _numbers(cells, decimal, missing, kinds[kinds.index(first.type) :])
         if numbers is not None and not _are_long_codes(cells, numbers):
             return numbers
     column = labels(cells)

@@ -19,6 +19,7 @@ import pyarrow.compute as pc
 from linkfit.data import cells, unpacking
 from linkfit.data.delimited import Delimited, explained, joined
 from linkfit.data.parquet import Parquet
+from linkfit.data.threads import ahead
 from linkfit.data.workbook import Sheet
 from linkfit.errors import InputError, choose, listing, unknown, warn
 
@@ -194,8 +195,8 @@ class File:
         with self._reading():
             if isinstance(source, Parquet):  # in one block, a batch's numbers need no copy
                 yield from _regrouped(source.blocks(fields, rows), rows)
-            else:
-                yield from _regrouped(source.blocks(fields), rows)
+            else:  # one thread splits text, which leaves the others time to type it
+                yield from ahead(_regrouped(source.blocks(fields), rows))
 
     def _typed(self, source: Reader, table: pa.Table, text: Collection[str]) -> pa.Table:
         def convert(name: str, column: pa.ChunkedArray) -> pa.Array:

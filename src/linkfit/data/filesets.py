@@ -21,6 +21,7 @@ from linkfit.data.streamed import Stream
 from linkfit.data.table import Table, constant
 from linkfit.errors import InputError
 
+TEXT_BULK = 4  # times the room of numbers that their text takes while it is parsed
 _NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
 
 
@@ -84,8 +85,11 @@ class FileSet(Stream):
         own = [name for name in names if name not in keys]
         for name in set(own) - set(file.names):
             raise InputError(f"{file.path} has no column {name!r}. Add it, or leave the file out.")
-        text = self.text.intersection(own) if _is_untyped(file.path) else ()
-        file = dataclasses.replace(file, text=[*(file.text or ()), *text])
+        if _is_untyped(file.path):
+            file = dataclasses.replace(
+                file, text=[*(file.text or ()), *self.text.intersection(own)]
+            )
+            rows = max(rows // TEXT_BULK, 1)
         for batch in file.batches(own, rows):
             table = arrow_table(batch)
             beside = {

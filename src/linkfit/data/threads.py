@@ -165,6 +165,15 @@ def each(work: Callable[[T], R], items: Sequence[T]) -> list[R]:
     return results
 
 
+def ahead(items: Iterator[T]) -> Iterator[T]:
+    """The items, none of them None, each made on another thread while the one before is in use."""
+    with ThreadPoolExecutor(1, "linkfit") as pool:
+        coming = pool.submit(next, items, None)
+        while (item := coming.result()) is not None:
+            coming = pool.submit(next, items, None)
+            yield item
+
+
 def spans(rows: int, size: int) -> list[slice]:
     """Cut `rows` into blocks of at most `size`: all alike, and an even number to share out."""
     if rows <= size:
