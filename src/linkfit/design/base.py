@@ -11,7 +11,7 @@ from linkfit.data.threads import BLOCK_ROWS
 
 # A block's columns are read twice in a pass; up to this size the second read comes from cache.
 BLOCK_BYTES = 5 << 20
-ROW_SCRATCH = 64  # bytes of the likelihood's own arrays for each row, which share that cache
+ROW_SCRATCH = 40  # bytes of the likelihood's own arrays for each row, which share that cache
 LEAST_ROWS = 2048  # shorter pieces of a column are read at well under memory speed
 BLOCK_EFFORT = 4e6  # nanoseconds of X'WX that make a block, however few its rows
 # Rows looked at for a column's extent, which only sets the scale of a tolerance.
