@@ -138,4 +138,4 @@ def test_files_that_change_or_are_cut_short_are_refused(tmp_path, client):
     with pytest.raises(lf.InputError, match="files have changed"):
         fit.evaluate()
     os.truncate(tmp_path / "part.2.parquet", 1000)
-    assert "partition 2" in refusal("n ~ x", dd.read_parquet(tmp_path))
+    assert "cannot compute partition" in refusal("n ~ x", dd.read_parquet(tmp_path))

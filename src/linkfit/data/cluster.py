@@ -5,7 +5,6 @@ from functools import partial
 from typing import Any
 
 import dask
-from dask.task_spec import Alias
 from distributed import Client, Future
 
 from linkfit.data.agreement import (
@@ -84,8 +83,8 @@ class ClusterFrame(DaskQuery):
 def _persisted(frame: Any) -> list[Future] | None:
     """The futures of a frame's partitions, if the workers hold them already."""
     graph = frame.__dask_graph__()
-    nodes = (graph[key] for key in frame.__dask_keys__())
-    held = [graph.get(node.target) if isinstance(node, Alias) else node for node in nodes]
+    nodes = (graph[key] for key in frame.__dask_keys__())  # aliases, if it was persisted
+    held = [graph.get(node.target) if hasattr(node, "target") else node for node in nodes]
     return held if all(isinstance(node, Future) for node in held) else None
 
 
