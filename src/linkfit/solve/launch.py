@@ -36,13 +36,16 @@ def launch_of(posed: Problem, guess: Array | None, model: Quadratic | None) -> L
     start = constants(sampled)
     problem = posed.replace(unit=start.unit)
     beta, model = from_constants(sampled, start) if guess is None else guess, None
+    order = Order.INFORMATION
     if sample is not None:
         found = pilot(problem, sample, beta)
         # Information that cannot change is needed in the end, and is a better model than this.
         beta, model = found.beta, None if problem.likelihood.flat else found.model
-    point = problem.at(beta, Order.GRADIENT if model else Order.INFORMATION)
+        if problem.likelihood.canonical:  # the same matrix, without a deviance that nothing reads
+            order = Order.CURVATURE
+    point = problem.at(beta, Order.GRADIENT if model else order)
     if point.valid and model is None:
-        first = Cholesky.of(point.information)
+        first = Cholesky.of(point.curvature if point.information is None else point.information)
         model = first if first.amplification <= limit(problem.data) else None
     if point.valid and model is not None:
         return Launch(problem, everything, point, model)

@@ -32,7 +32,7 @@ class Order(enum.IntEnum):
     """What a pass computes besides the loss and its gradient."""
 
     GRADIENT = 0
-    CURVATURE = 1
+    CURVATURE = 1  # with Pearson's statistic, if this is the information too
     INFORMATION = 2  # with the deviance and Pearson's statistic
 
 
@@ -127,7 +127,7 @@ def descend(
         if point.curvature is not None or model is None:
             model = objective.model(_first(point.curvature, point.information))
         step, slope = model.step(point)
-        if point.information is not None:
+        if not math.isnan(point.pearson):
             pace.variance = objective.variance(point)
         pace.record(objective.size(step), slope, fresh=point.curvature is not None)
         if pace.suffices:

@@ -189,7 +189,8 @@ class _Pass:
         if not self.known:
             matrix = parameters.gram(rows, ByPair(second, lambda k, m: rows.weighed(second[k, m])))
         if self.order is Order.CURVATURE:
-            return loss, gradient, matrix, math.nan, math.nan
+            pearson = self._pearson(rows, row, second) if likelihood.canonical else math.nan
+            return loss, gradient, matrix, math.nan, pearson
         deviance = 2 * loss
         if not likelihood.loss_is_half_deviance(rows.y):
             deviance = _total(likelihood.deviance(rows.y, eta), mass)

@@ -10,7 +10,7 @@ from linkfit.data.table import Array
 from linkfit.design.rows import Observations, Rows, reserve_rows
 from linkfit.likelihood.base import Start
 from linkfit.solve.cholesky import Cholesky
-from linkfit.solve.newton import Order, newton
+from linkfit.solve.newton import Order, Pace, descend
 from linkfit.solve.penalty import Ridge
 from linkfit.solve.problem import Problem
 from linkfit.solve.rank import LOOSE
@@ -86,6 +86,18 @@ class Pilot:
     model: Cholesky | None
 
 
+class _Sketch(Pace):
+    """The pace of a fit of which only the estimates are wanted."""
+
+    @property
+    def suffices(self) -> bool:
+        return self.settled
+
+    def order(self, cost: float) -> Order:
+        order = super().order(cost)
+        return Order.GRADIENT if order is Order.INFORMATION else order
+
+
 def pilot(problem: Problem, sample: Observations, beta: Array) -> Pilot:
     """Fit the sample, with a prior that holds the parameters that it hardly sees, or misses."""
     small = problem.replace(data=sample)
@@ -103,11 +115,12 @@ def pilot(problem: Problem, sample: Observations, beta: Array) -> Pilot:
         dispersion / (PRIOR * problem.unit) ** 2, typical / sample.census.rows
     )
     objective = Ridge(small, strength + (extent == 0), beta)
-    found = newton(objective, objective.applied(first), None, PILOT_TOLERANCE, patience=8)
-    independent = Cholesky.of(first.information).amplification <= LOOSE
     thin = sample.census.rows < RICH * len(beta) or problem.data.parts.remote
     thin = thin and problem.cost < AFFORDABLE
-    if thin or not (independent and found.converged and isinstance(found.information, Cholesky)):
+    lends = not thin and Cholesky.of(first.information).amplification <= LOOSE  # its curvature
+    pace = (Pace if lends else _Sketch)(PILOT_TOLERANCE)
+    found = descend(objective, objective.applied(first), None, pace, patience=8)
+    if not (found.converged and isinstance(found.information, Cholesky)):
         return Pilot(found.beta, None)
     scale = np.sqrt(problem.data.census.mass / sample.census.mass)
     return Pilot(found.beta, Cholesky(found.information.factor * scale, True))
