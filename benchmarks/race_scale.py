@@ -15,6 +15,7 @@ import tempfile
 import time
 import warnings
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
@@ -29,6 +30,7 @@ FILE_ROWS = 1_000_000
 FORMULA = "y ~ region + vehicle + x0 + x1 + x2 + x3 + x4 + x5"
 FACTORS = {"region": 20, "vehicle": 8}
 PARTITIONS = 8
+SOURCES = "Parquet", "persisted"
 PEERS = "newton", "lbfgs"  # dask-glm's solvers that need no penalty, on two workers
 
 
@@ -123,32 +125,38 @@ def matrices(client, frame, workload):
     return [array.compute_chunk_sizes() for array in held]
 
 
-def on_cluster(workload, files, workers, peers):
-    """Each contender's time and coefficients, from files and from rows that the workers hold."""
-    import dask.dataframe as dd
-    from dask_glm import algorithms, families
+@contextmanager
+def fresh_cluster(workers):
+    """Each contender gets its own, so that none is slowed by what another left behind."""
     from distributed import Client, LocalCluster
 
     options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
     with LocalCluster(n_workers=workers, **options) as cluster, Client(cluster) as client:
+        yield client
 
-        def fit(frame):
-            return lf.glm(workload.formula, frame, "poisson").coef
 
-        def solve(name, arrays):
-            return getattr(algorithms, name)(*arrays, family=families.Poisson)
+def ours(workload, files, workers):
+    """Time and coefficients, from files and from rows that the workers hold."""
+    import dask.dataframe as dd
 
-        lazy, ours = dd.read_parquet(files), f"linkfit on {workers}"
-        found = {("Parquet", ours): best(partial(fit, lazy), 8)}
-        for name in peers:
-            run = partial(lambda own: solve(own, matrices(client, lazy, workload)), name)
-            found["Parquet", name] = best(run, 2)
-        held = persisted(client, workload.data)
-        found["persisted", ours] = best(partial(fit, held), 8)
-        for name in peers:
-            arrays = matrices(client, held, workload)
-            found["persisted", name] = best(partial(solve, name, arrays), 2)
-        return found
+    def timed(frame):
+        return best(lambda: lf.glm(workload.formula, frame, "poisson").coef, 8)
+
+    with fresh_cluster(workers) as client:
+        return timed(dd.read_parquet(files)), timed(persisted(client, workload.data))
+
+
+def theirs(workload, files, name):
+    """The same for one of dask-glm's solvers."""
+    import dask.dataframe as dd
+    from dask_glm import algorithms, families
+
+    solve = partial(getattr(algorithms, name), family=families.Poisson)
+    with fresh_cluster(2) as client:
+        lazy = dd.read_parquet(files)
+        from_files = best(lambda: solve(*matrices(client, lazy, workload)))
+        arrays = matrices(client, persisted(client, workload.data), workload)
+        return from_files, best(lambda: solve(*arrays))
 
 
 def dask(folder, sizes):
@@ -161,7 +169,9 @@ def dask(folder, sizes):
         for file, part in zip(files, np.array_split(workload.data.index, PARTITIONS), strict=True):
             workload.data.loc[part].to_parquet(file, index=False)
         exact = lf.glm(workload.formula, workload.data, "poisson").table()
-        runs = on_cluster(workload, files, 1, ()) | on_cluster(workload, files, 2, PEERS)
+        pairs = {f"linkfit on {workers}": ours(workload, files, workers) for workers in (1, 2)}
+        pairs |= {name: theirs(workload, files, name) for name in PEERS}
+        runs = {(k, name): pair[i] for name, pair in pairs.items() for i, k in enumerate(SOURCES)}
         report = pd.DataFrame(
             [(t, t / runs[k, "linkfit on 2"][0], gap(exact, b)) for (k, _), (t, b) in runs.items()],
             pd.MultiIndex.from_tuples(runs),
