@@ -140,3 +140,29 @@ def test_theta_is_finite_although_the_poisson_limit_is_a_local_optimum():
     assert fit.loglik > lf.glm("y ~ g", data, "poisson").loglik + 5
     for nearby in (0.99, 1.01):
         assert fit.update(theta=fit.theta * nearby).loglik < fit.loglik
+
+
+def half_deviance(y, mu, p):
+    if p == 1:
+        return (y * mpmath.log(y / mu) if y else 0) - y + mu
+    if p == 2:
+        return y / mu - 1 - mpmath.log(y / mu)
+    return (
+        y ** (2 - p) / ((1 - p) * (2 - p)) - y * mu ** (1 - p) / (1 - p) + mu ** (2 - p) / (2 - p)
+    )
+
+
+@pytest.mark.parametrize("power", [1, 1.01, 1.5, 1.99, 2, 3])
+@pytest.mark.parametrize("centre", [1e-6, 1 / np.e, np.e, 1e9])
+@pytest.mark.parametrize("spread", [1, 0.1, 1e-3])
+def test_total_deviance_keeps_its_digits_where_the_loss_would_cancel(power, centre, spread):
+    """The one far row has almost no weight, so it must not vouch for the others."""
+    y = centre * np.exp(np.append(spread * np.random.default_rng(0).normal(size=60), 9))
+    w = np.append(np.ones(60), 1e-14)
+    options = {"family": "quasipoisson"} if power == 1 else {"family": "tweedie", "power": power}
+    fit = lf.glm("y ~ 1", {"y": y}, weights=w, **options)
+    with mpmath.workdps(50):
+        values, p = [mpmath.mpf(value) for value in y], mpmath.mpf(power)
+        mu = mpmath.fdot(w, values) / mpmath.fsum(w)
+        exact = 2 * mpmath.fdot(w, [half_deviance(value, mu, p) for value in values])
+    assert fit.deviance == pytest.approx(float(exact), rel=3e-12, abs=0)

@@ -117,9 +117,9 @@ class Likelihood(ABC):
         """Each row of the mean in DuckDB's SQL, of columns called eta0, eta1, and so on."""
         raise InputError(f"A {self.name} model cannot be written as SQL.")
 
-    def loss_is_half_deviance(self, y: Array) -> bool:
-        """Whether the two are the same in these rows, which saves computing the second."""
-        return False
+    def saturated_loss(self, y: Array) -> Sequence[Array] | None:
+        """The terms of each row's loss at a deviance of zero, if they cost less than `deviance`."""
+        return None
 
     def error(self, y: Array, eta: Etas) -> Array:
         """The response less its mean."""

@@ -1,5 +1,6 @@
 """Families of measurements and amounts: gaussian, gamma, exponential and inverse gaussian."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -25,8 +26,8 @@ class Gaussian(Family):
     def deviance(self, y: Array, mu: Array) -> Array:
         return (y - mu) ** 2
 
-    def loss_is_half_deviance(self, y: Array) -> bool:
-        return True
+    def saturated_loss(self, y: Array) -> Sequence[Array]:
+        return ()
 
     def slopes(self, y: Array, eta: Array, link: Link) -> Slopes:
         mu = Jet(link.mean(eta), link.slope(eta), link.bend(eta))
@@ -84,6 +85,14 @@ class PowerVariance(Family):
         b = np.exp((2 - p) * m)
         loss = b * (1 / (2 - p)) + a * (1 / (p - 1))
         return Slopes(loss, b - a, lambda: (2 - p) * b + (p - 1) * a, lambda: b).through(log_mu)
+
+    def saturated_loss(self, y: Array) -> Sequence[Array]:
+        p = self.power
+        if p == 1:
+            return y, -y * np.log(y + (y == 0))
+        if p == 2:
+            return np.ones(len(y)), np.log(y)
+        return (y ** (2 - p) / ((2 - p) * (p - 1)),)
 
 
 class Gamma(PowerVariance):

@@ -1,7 +1,7 @@
 """Families of events and counts: binomial, Poisson and negative binomial, and their quasi forms."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -84,12 +84,12 @@ class Binomial(Counting):
 
     def deviance_at(self, y: Array, eta: Array, link: Link) -> Array:
         p, q = link.log_tails(eta)
-        if self.loss_is_half_deviance(y):
+        if _binary(y):
             return -2 * np.where(y > 0, p.value, q.value)
         return 2 * (relative_entropy(y, p.value) + relative_entropy(1 - y, q.value))
 
-    def loss_is_half_deviance(self, y: Array) -> bool:
-        return not y @ (1 - y)
+    def saturated_loss(self, y: Array) -> Sequence[Array] | None:
+        return () if _binary(y) else None
 
     def slopes(self, y: Array, eta: Array, link: Link) -> Slopes:
         if isinstance(link, Logit) and eta.max(initial=0) < LARGEST_EXPONENT:
@@ -116,6 +116,10 @@ class Binomial(Counting):
         a, b = np.maximum(k, 0) + 1, np.maximum(size - k, 1)
         lower, upper = special.betaincc(a, b, mu), special.betainc(a, b, mu)
         return _from_zero(k, np.where(k >= size, 1, lower), np.where(k >= size, 0, upper))
+
+
+def _binary(y: Array) -> bool:
+    return not y @ (1 - y)
 
 
 def _logistic(y: Array, eta: Array) -> Slopes:

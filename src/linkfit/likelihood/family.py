@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -106,9 +106,9 @@ class Family(ABC):
         slopes = Slopes(self.deviance(y, mu) / 2, gradient, observed, lambda: 1 / variance)
         return slopes.through(Jet(mu, link.slope(eta), link.bend(eta)))
 
-    def loss_is_half_deviance(self, y: Array) -> bool:
-        """Whether the loss in `slopes` lacks no constant in these rows."""
-        return type(self).slopes is Family.slopes
+    def saturated_loss(self, y: Array) -> Sequence[Array] | None:
+        """The terms of the loss in `slopes` at mu = y, or None if they are not at hand."""
+        return () if type(self).slopes is Family.slopes else None
 
     def log_peak(self, y: Array, weight: Array, trials: Array | None, dispersion: float) -> Array:
         """The log density of y at mean y.

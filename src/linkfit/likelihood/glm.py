@@ -91,8 +91,8 @@ class Glm(Likelihood):
     def deviance(self, y: Array, eta: Etas) -> Array:
         return self.family.deviance_at(y, eta[0], self.link)
 
-    def loss_is_half_deviance(self, y: Array) -> bool:
-        return self.family.loss_is_half_deviance(y)
+    def saturated_loss(self, y: Array) -> Sequence[Array] | None:
+        return self.family.saturated_loss(y)
 
     def mean(self, eta: Etas) -> Array:
         return self.link.mean(eta[0])

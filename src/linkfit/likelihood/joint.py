@@ -18,8 +18,8 @@ class Joint(Likelihood):
     canonical = True
     failure_remedy = "Use fewer terms, or pool rare levels with C(..., min_count=)."
 
-    def loss_is_half_deviance(self, y: Array) -> bool:
-        return True
+    def saturated_loss(self, y: Array) -> Sequence[Array]:
+        return ()
 
     def deviance(self, y: Array, eta: Etas) -> Array:
         return 2 * self.derivatives(y, eta).loss

@@ -4,7 +4,7 @@ import dataclasses
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 # Rough nanoseconds for a likelihood's arithmetic on one row, and for the interpreter on one pass.
 ROW_EFFORT, PASS_EFFORT = 4.0, 4e4
+CANCELLATION = 256  # terms may be this many times their difference, which loses 8 of its 53 bits
 
 
 @dataclass(frozen=True, eq=False)
@@ -191,10 +192,17 @@ class _Pass:
         if self.order is Order.CURVATURE:
             pearson = self._pearson(rows, row, second) if likelihood.canonical else math.nan
             return loss, gradient, matrix, math.nan, pearson
-        deviance = 2 * loss
-        if not likelihood.loss_is_half_deviance(rows.y):
-            deviance = _total(likelihood.deviance(rows.y, eta), mass)
+        deviance = self._deviance(rows, row, eta)
         return loss, gradient, matrix, deviance, self._pearson(rows, row, second)
+
+    def _deviance(self, rows: Rows, row: Derivatives, eta: Etas) -> float:
+        """From the loss, which is at hand, unless the subtraction would cancel its digits."""
+        terms, mass = self.likelihood.saturated_loss(rows.y), rows.mass
+        if terms is not None:
+            half = _total(reduce(np.subtract, terms, row.loss), mass)
+            if sum(_total(np.abs(term), mass) for term in terms) <= CANCELLATION * half:
+                return 2 * half
+        return _total(self.likelihood.deviance(rows.y, eta), mass)
 
     def _pearson(self, rows: Rows, row: Derivatives, information: Curvature) -> float:
         """Pearson's statistic, which is the squared score over its expected value."""
