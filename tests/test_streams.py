@@ -353,3 +353,17 @@ def test_progress_is_shown_only_on_a_terminal(terminal, files, monkeypatch, caps
     lf.glm("n ~ x", files)
     shown = capsys.readouterr().err
     assert ("Reading" in shown and "Pass" in shown) if terminal else not shown
+
+
+@pytest.mark.parametrize("number", [0, 2])
+@pytest.mark.parametrize("scan", [dd.read_parquet, duckdb.read_parquet, pl.scan_parquet])
+def test_a_file_cut_short_under_a_lazy_frame_is_named_or_the_way_to_it_is(tmp_path, scan, number):
+    for k in range(3):
+        pd.DataFrame({"x": np.arange(500.0), "y": k}).to_parquet(tmp_path / f"{k}.parquet")
+    lazy = scan(pattern := str(tmp_path / "*.parquet"))
+    os.truncate(tmp_path / f"{number}.parquet", 1000)
+    message = refusal("y ~ x", lazy)
+    if scan is pl.scan_parquet:
+        assert "pass the files' path" in message
+        message = refusal("y ~ x", pattern)
+    assert f"{number}.parquet" in message

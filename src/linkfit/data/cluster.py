@@ -55,7 +55,8 @@ class ClusterFrame(DaskQuery):
         """Compute these columns. Those that were read before vouch for the order of the rest."""
         partitions, converted = self._partitions([self.keys[name] for name in names])
         before = self._pieces
-        placement = before.placement if before else Placement.of(self._client, partitions)
+        with self._damage_named():
+            placement = before.placement if before else Placement.of(self._client, partitions)
         if len(partitions) != placement.count:
             raise other_rows()
         inputs = [[partitions[number] for number in group] for group in placement.groups]
