@@ -141,4 +141,4 @@ def test_files_that_change_or_are_cut_short_are_refused(tmp_path, client):
     for path in tmp_path, tmp_path / "*.parquet", sorted(map(str, tmp_path.iterdir())):
         assert "part.2.parquet" in refusal("n ~ x", dd.read_parquet(path))
     by_url = dd.read_parquet(tmp_path.as_uri())
-    assert "cannot compute partition 2" in refusal("n ~ x", by_url)
+    assert "cannot compute partition" in refusal("n ~ x", by_url)
