@@ -3,7 +3,7 @@
 import os
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any
 
 from linkfit.data.agreement import Piece
@@ -43,10 +43,13 @@ class Query(Stream):
 
     def __init__(self, frame: Any) -> None:
         self.frame = frame
-        with faults_named("Cannot run the query", self._advice):
+        with self._running():
             keys = self._keys()
         super().__init__(keys)
         self.keys = dict(zip(self.names, keys, strict=True))
+
+    def _running(self) -> AbstractContextManager[None]:
+        return faults_named("Cannot run the query", self._advice)
 
     def _keys(self) -> list[Any]:
         return list(self.frame.columns)
@@ -59,7 +62,7 @@ class Query(Stream):
         if self.frame is None:
             raise InputError("The query was not pickled with this fit. Fit the model again.")
         keys = [self.keys[name] for name in names]
-        with faults_named("Cannot run the query", self._advice):
+        with self._running():
             for number, frame in enumerate(self._run(keys, rows)):
                 yield f"partition {number}", frame_table(frame, keys)
 

@@ -117,7 +117,7 @@ class Likelihood(ABC):
         """Each row of the mean in DuckDB's SQL, of columns called eta0, eta1, and so on."""
         raise InputError(f"A {self.name} model cannot be written as SQL.")
 
-    def saturated_loss(self, y: Array) -> Sequence[Array] | None:
+    def saturated_loss(self, y: Array) -> tuple[Array, ...] | None:
         """The terms of each row's loss at a deviance of zero, if they cost less than `deviance`."""
         return None
 

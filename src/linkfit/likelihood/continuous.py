@@ -1,6 +1,5 @@
 """Families of measurements and amounts: gaussian, gamma, exponential and inverse gaussian."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -26,7 +25,7 @@ class Gaussian(Family):
     def deviance(self, y: Array, mu: Array) -> Array:
         return (y - mu) ** 2
 
-    def saturated_loss(self, y: Array) -> Sequence[Array]:
+    def saturated_loss(self, y: Array) -> tuple[Array, ...]:
         return ()
 
     def slopes(self, y: Array, eta: Array, link: Link) -> Slopes:
@@ -86,7 +85,7 @@ class PowerVariance(Family):
         loss = b * (1 / (2 - p)) + a * (1 / (p - 1))
         return Slopes(loss, b - a, lambda: (2 - p) * b + (p - 1) * a, lambda: b).through(log_mu)
 
-    def saturated_loss(self, y: Array) -> Sequence[Array]:
+    def saturated_loss(self, y: Array) -> tuple[Array, ...]:
         p = self.power
         if p == 1:
             return y, -y * np.log(y + (y == 0))

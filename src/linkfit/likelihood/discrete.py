@@ -1,7 +1,7 @@
 """Families of events and counts: binomial, Poisson and negative binomial, and their quasi forms."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -88,7 +88,7 @@ class Binomial(Counting):
             return -2 * np.where(y > 0, p.value, q.value)
         return 2 * (relative_entropy(y, p.value) + relative_entropy(1 - y, q.value))
 
-    def saturated_loss(self, y: Array) -> Sequence[Array] | None:
+    def saturated_loss(self, y: Array) -> tuple[Array, ...] | None:
         return () if _binary(y) else None
 
     def slopes(self, y: Array, eta: Array, link: Link) -> Slopes:

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -106,7 +106,7 @@ class Family(ABC):
         slopes = Slopes(self.deviance(y, mu) / 2, gradient, observed, lambda: 1 / variance)
         return slopes.through(Jet(mu, link.slope(eta), link.bend(eta)))
 
-    def saturated_loss(self, y: Array) -> Sequence[Array] | None:
+    def saturated_loss(self, y: Array) -> tuple[Array, ...] | None:
         """The terms of the loss in `slopes` at mu = y, or None if they are not at hand."""
         return () if type(self).slopes is Family.slopes else None
 

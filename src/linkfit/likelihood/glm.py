@@ -91,7 +91,7 @@ class Glm(Likelihood):
     def deviance(self, y: Array, eta: Etas) -> Array:
         return self.family.deviance_at(y, eta[0], self.link)
 
-    def saturated_loss(self, y: Array) -> Sequence[Array] | None:
+    def saturated_loss(self, y: Array) -> tuple[Array, ...] | None:
         return self.family.saturated_loss(y)
 
     def mean(self, eta: Etas) -> Array:

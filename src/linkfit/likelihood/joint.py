@@ -18,7 +18,7 @@ class Joint(Likelihood):
     canonical = True
     failure_remedy = "Use fewer terms, or pool rare levels with C(..., min_count=)."
 
-    def saturated_loss(self, y: Array) -> Sequence[Array]:
+    def saturated_loss(self, y: Array) -> tuple[Array, ...]:
         return ()
 
     def deviance(self, y: Array, eta: Etas) -> Array:

@@ -99,8 +99,7 @@ class ElasticNet(Adjusted):
         # The step needs a convex model, which the observed curvature may not be.
         convex = order if self.problem.likelihood.canonical else Order.INFORMATION
         point = self.problem.at(beta, convex)
-        matrix = point.information if point.curvature is None else point.curvature
-        return self.applied(Point(beta, point.loss, point.gradient, matrix))
+        return self.applied(Point(beta, point.loss, point.gradient, point.hessian))
 
     def applied(self, point: Point) -> Point:
         return point._replace(loss=point.loss + self.penalty(point.beta))

@@ -45,7 +45,7 @@ def launch_of(posed: Problem, guess: Array | None, model: Quadratic | None) -> L
             order = Order.CURVATURE
     point = problem.at(beta, Order.GRADIENT if model else order)
     if point.valid and model is None:
-        first = Cholesky.of(point.curvature if point.information is None else point.information)
+        first = Cholesky.of(point.hessian)
         model = first if first.amplification <= limit(problem.data) else None
     if point.valid and model is not None:
         return Launch(problem, everything, point, model)

@@ -51,6 +51,11 @@ class Point(NamedTuple):
     def valid(self) -> bool:
         return math.isfinite(self.loss + self.gradient.sum())
 
+    @property
+    def hessian(self) -> Any:
+        """The curvature, or failing that its expected value."""
+        return self.information if self.curvature is None else self.curvature
+
 
 class Quadratic(Protocol):
     """A local model of the objective."""
@@ -125,7 +130,7 @@ def descend(
     """The loop itself, at a pace that says when to stop and what to compute."""
     for iteration in range(1, MAX_ITERATIONS + 1):
         if point.curvature is not None or model is None:
-            model = objective.model(_first(point.curvature, point.information))
+            model = objective.model(point.hessian)
         step, slope = model.step(point)
         if not math.isnan(point.pearson):
             pace.variance = objective.variance(point)
@@ -152,10 +157,6 @@ def descend(
         point = new
     assert model is not None
     return Descent(False, point, step, model, iteration)
-
-
-def _first(*options: Any) -> Any:
-    return next(option for option in options if option is not None)
 
 
 @dataclass

@@ -192,12 +192,14 @@ class _Pass:
         if self.order is Order.CURVATURE:
             pearson = self._pearson(rows, row, second) if likelihood.canonical else math.nan
             return loss, gradient, matrix, math.nan, pearson
-        deviance = self._deviance(rows, row, eta)
+        deviance = self._deviance(rows, row, eta, loss)
         return loss, gradient, matrix, deviance, self._pearson(rows, row, second)
 
-    def _deviance(self, rows: Rows, row: Derivatives, eta: Etas) -> float:
+    def _deviance(self, rows: Rows, row: Derivatives, eta: Etas, loss: float) -> float:
         """From the loss, which is at hand, unless the subtraction would cancel its digits."""
         terms, mass = self.likelihood.saturated_loss(rows.y), rows.mass
+        if terms == ():
+            return 2 * loss
         if terms is not None:
             half = _total(reduce(np.subtract, terms, row.loss), mass)
             if sum(_total(np.abs(term), mass) for term in terms) <= CANCELLATION * half:
